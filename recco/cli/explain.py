@@ -11,7 +11,7 @@ from recco.cli.reading import Reading, reads_ratings
 from recco.cli.serving import OwnRatings, load_with_history, titler
 
 if TYPE_CHECKING:
-    from recco.predictors.explanation import Explanation
+    from recco.serving.explanation import Explanation
 
 MEANINGS = {
     "overall": "for an unknown user and item",

@@ -53,8 +53,8 @@ def recommend(
     from recco.compute.threads import use_threads
     from recco.io.lists import read_ids
     from recco.io.output import check_output, write_table
-    from recco.predictors.recommending import Recommender
-    from recco.predictors.updating import with_newcomers
+    from recco.serving.recommending import Recommender
+    from recco.serving.updating import with_newcomers
 
     if (users and everybody) or not (users or everybody or history):
         raise ReccoError("Say whom to list for: --user ID, --all or --history RATINGS.")

@@ -29,7 +29,7 @@ def load_with_history(path: Path, ratings: list[Path] | None, reading: Reading) 
 def titler(path: Path, item_ids: "Ids") -> Callable[[Any], list[str]]:
     """A function from item ids to their titles in the file, blank where it has none."""
     from recco.io.titles import read_titles
-    from recco.predictors.pairs import encode, spellings
+    from recco.serving.pairs import encode, spellings
 
     table = read_titles(path)
     titled, rows = encode(table["item"], "item")

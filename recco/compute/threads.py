@@ -20,6 +20,7 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from recco.compute.arrays import Ints
+from recco.compute.kernel_cache import KernelCache
 from recco.errors import check_count
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,7 +41,7 @@ def kernel(function: Function) -> Function:
     """
     compiled = numba.njit(function, nogil=True, **_ARITHMETIC)
     with suppress(RuntimeError):  # numba found no folder to write to: compile in each process
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

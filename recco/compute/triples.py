@@ -33,6 +33,8 @@ class Triples:
     weights: Floats | None
     """Positive; None when all are 1, so that kernels compile without them."""
     n_columns: int
+    times: Floats | None = None
+    """Days since 1970, or NaN. Only models that read times pay for them."""
 
     @classmethod
     def from_coordinates(
@@ -94,7 +96,7 @@ class Triples:
             return np.diff(_starts(self.columns[cells], self.n_columns))
 
         def move(number: int) -> None:
-            for source, target in ((self.values, values), (self.weights, weights)):
+            for source, target in zip(self._payload, (values, weights, times), strict=True):
                 if source is not None and target is not None:
                     first, stop = chunks[number]
                     free = places[number].copy()
@@ -108,8 +110,9 @@ class Triples:
         places = starts[:-1] + counts.cumsum(axis=0) - counts
         rows, values = np.empty_like(self.columns), np.empty_like(self.values)
         weights = None if self.weights is None else np.empty_like(self.weights)
+        times = None if self.times is None else np.empty_like(self.times)
         parallel_map(move, range(len(chunks)))
-        return Triples(starts, rows, values, weights, self.n_rows)
+        return Triples(starts, rows, values, weights, self.n_rows, times)
 
     def transposed_order(self) -> Ints:
         """Where each cell of `transposed` is in this matrix."""
@@ -121,17 +124,14 @@ class Triples:
 
     def select(self, keep: Bools) -> Triples:
         """The cells where `keep` is true, in a matrix of the same shape."""
-        starts = np.searchsorted(np.flatnonzero(keep), self.starts)
-        weights = None if self.weights is None else self.weights[keep]
-        return Triples(starts, self.columns[keep], self.values[keep], weights, self.n_columns)
+        return self._take_cells(np.searchsorted(np.flatnonzero(keep), self.starts), keep)
 
     def take_rows(self, rows: Ints) -> Triples:
         """A matrix of just these rows, numbered in the order given."""
         counts = self.starts[rows + 1] - self.starts[rows]
         starts = np.concatenate([[0], np.cumsum(counts)])
         cells = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
-        weights = None if self.weights is None else self.weights[cells]
-        return Triples(starts, self.columns[cells], self.values[cells], weights, self.n_columns)
+        return self._take_cells(starts, cells)
 
     def hold_out(self, share: float, rng: np.random.Generator) -> tuple[Triples, Triples]:
         """Split the cells at random into (kept, held out)."""
@@ -143,6 +143,15 @@ class Triples:
         # With 64-bit starts SciPy would copy the columns to 64 bits as well.
         starts = self.starts.astype(np.int32) if len(self) < 2**31 else self.starts
         return sparse.csr_array((values, self.columns, starts), shape=self.shape)
+
+    @property
+    def _payload(self) -> tuple[Floats, Floats | None, Floats | None]:
+        return self.values, self.weights, self.times
+
+    def _take_cells(self, starts: Ints, cells: Ints | Bools) -> Triples:
+        weights, times = (None if a is None else a[cells] for a in (self.weights, self.times))
+        columns, values = self.columns[cells], self.values[cells]
+        return Triples(starts, columns, values, weights, self.n_columns, times)
 
 
 def cell_order(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Ints:

@@ -15,9 +15,9 @@ from recco.evaluation.trial import ERRORS, FIELDS, RANKING_FIELDS, Fold, TopN, T
 from recco.interop.peers import make_model
 from recco.interop.rankers import Ranker, liked_threshold
 from recco.predictors.base import Predictor
-from recco.predictors.pairs import as_ratings
 from recco.predictors.pearson import PearsonKNN
 from recco.progress import task
+from recco.serving.pairs import as_ratings
 
 EACHMOVIE_TABLE = ("sqe1", "sqe3", "idiv1", "idiv3", "pearson")
 MAX_TOP = 1_000_000_000

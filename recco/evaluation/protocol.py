@@ -6,9 +6,9 @@ import numpy as np
 
 from recco.compute.arrays import UNKNOWN, Bools, Seed
 from recco.errors import ReccoError, warn
-from recco.predictors.pairs import locate_pairs
 from recco.ratings import Ratings, splits
 from recco.ratings.splits import Split
+from recco.serving.pairs import locate_pairs
 
 DEFAULT_FOLDS = 5
 

@@ -19,20 +19,20 @@ from recco.bregman.matrices import TripleCells
 from recco.bregman.tuning import sample_rows
 from recco.compute.arrays import Ints
 from recco.compute.triples import Triples
+from recco.distributed.log import ShardedLog
+from recco.distributed.pieces import pieces_of
+from recco.distributed.tasks import connect, in_turn, keep, later, worker_count
 from recco.errors import ReccoError
-from recco.interop.dask_log import ShardedLog
-from recco.interop.dask_pieces import pieces_of
-from recco.interop.dask_tasks import connect, in_turn, keep, later, worker_count
 from recco.io.logs import read_pairs
 from recco.predictors.base import Predictor
 from recco.predictors.bregman import BregmanPredictor
-from recco.predictors.habits import Habits
-from recco.predictors.history import refuse_another_log
-from recco.predictors.pairs import as_pairs, locate_pairs, warn_of_pairs
-from recco.predictors.recommending import Recommender, offered_items
 from recco.ratings import Ids, Ratings
 from recco.ratings.frames import frame_columns
 from recco.ratings.roles import find_pair
+from recco.serving.habits import Habits
+from recco.serving.history import refuse_another_log
+from recco.serving.pairs import as_pairs, locate_pairs, warn_of_pairs
+from recco.serving.recommending import Recommender, offered_items
 
 __all__ = ["ShardedLog", "check_fittable", "connect", "fit", "predict", "recommend_all"]
 

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator
 from recco.compute.arrays import Floats, Ints
 from recco.compute.triples import Triples
 from recco.errors import check_count, check_number
-from recco.predictors.pairs import locate_ids
-from recco.predictors.ranking import best_cells, block_size, leave_out_seen, list_frame
 from recco.ratings import Ratings, Scale
+from recco.serving.pairs import locate_ids
+from recco.serving.ranking import best_cells, block_size, leave_out_seen, list_frame
 
 
 def liked_threshold(scale: Scale) -> float:

@@ -18,10 +18,11 @@ from recco.compute.exposure import Exposure
 from recco.compute.records import Record
 from recco.compute.triples import Triples
 from recco.errors import ReccoError
-from recco.predictors import explanation, similarity, updating
-from recco.predictors.habits import Habits
-from recco.predictors.history import restored
-from recco.predictors.pairs import (
+from recco.ratings import Ids, Ratings, Scale
+from recco.serving import explanation, similarity, updating
+from recco.serving.habits import Habits
+from recco.serving.history import restored
+from recco.serving.pairs import (
     Pairs,
     as_pairs,
     as_ratings,
@@ -29,8 +30,7 @@ from recco.predictors.pairs import (
     locate_pairs,
     warn_of_pairs,
 )
-from recco.predictors.recommending import Recommender
-from recco.ratings import Ids, Ratings, Scale
+from recco.serving.recommending import Recommender
 
 Parameters = TypeVar("Parameters", bound=Record)
 Side = Literal["users", "items"]

@@ -10,7 +10,7 @@ from recco.compute.arrays import UNKNOWN, Floats, Ints, Seed
 from recco.compute.exposure import Exposure
 from recco.compute.records import Record, part
 from recco.compute.triples import Triples
-from recco.deep.rating_model import LatentModel
+from recco.deep.rating.model import LatentModel
 from recco.errors import check_number
 from recco.layered.distribution import Distribution
 from recco.layered.summary import Summary

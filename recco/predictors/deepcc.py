@@ -6,7 +6,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from recco.compute.arrays import Floats, Ints, Seed, generator
 from recco.compute.triples import Triples
-from recco.deep.rating_model import LatentModel
+from recco.deep.rating.model import LatentModel
 from recco.errors import ReccoError, check_count, check_number, require
 from recco.io.limits import MAX_CLUSTERS
 from recco.predictors.base import Predictor, Side
@@ -14,7 +14,7 @@ from recco.progress import task
 from recco.ratings import Ratings
 
 if TYPE_CHECKING:
-    from recco.deep.rating_training import Trial
+    from recco.deep.rating.training import Trial
 
 MAX_CODE_SIZE = 256
 MAX_LOSS_WEIGHT = 1_000_000
@@ -86,8 +86,8 @@ class DeepCCPredictor(Predictor[LatentModel]):
 
     def _train(self, cells: Triples) -> "tuple[LatentModel, Trial]":
         require("torch", "deep")
-        from recco.deep.rating_network import Shape
-        from recco.deep.rating_training import Recipe, fit_latent_model
+        from recco.deep.rating.network import Shape
+        from recco.deep.rating.training import Recipe, fit_latent_model
 
         shape = Shape(
             check_count("n_user_clusters", self.n_user_clusters, 1, MAX_CLUSTERS),

@@ -45,6 +45,8 @@ class Intake:
     source: dict[str, Any] = field(default_factory=dict)
     time_doubt: str | None = None
     """Why the times were left out, if they were there but could not be put in order."""
+    order_only: bool = False
+    """Whether the times only number the ratings in order, and so are not dates."""
 
 
 def missing_values(missing: Missing) -> Floats:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from recco.compute.arrays import Bools, Floats, Ints
-from recco.compute.triples import Triples
+from recco.compute.triples import Triples, cell_order
 from recco.errors import ReccoError
 from recco.ratings.cells import Batch, as_column, in_batches, option
 from recco.ratings.frames import frame_columns
@@ -20,7 +20,7 @@ from recco.ratings.intake import Collector, Intake, Rules
 from recco.ratings.matrix import as_matrix, axis_ids, named_matrix, rated_cells, weights_at
 from recco.ratings.roles import ROLES, Choice, find_log
 from recco.ratings.scale import Scale
-from recco.ratings.times import Times
+from recco.ratings.times import Times, as_days
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,6 +159,23 @@ class Ratings:
             self.users, self.items, self.values, self.weights, self.shape
         )
 
+    @property
+    def has_dates(self) -> bool:
+        """Whether `times` are real dates, and do not merely put the ratings in order."""
+        return self.times is not None and not self.intake.order_only
+
+    @property
+    def days(self) -> Floats | None:
+        """`times` as days since 1970, with NaN for a blank."""
+        return None if self.times is None else as_days(self.times)
+
+    @cached_property
+    def timed_triples(self) -> Triples:
+        """`triples` with their `days`, if there are any."""
+        if (days := self.days) is None:
+            return self.triples
+        return replace(self.triples, times=days[cell_order(self.users, self.items, self.shape)])
+
     def ordered_times(self) -> Times:
         """The times, for work that depends on their order; or the reason that there is none."""
         if self.times is None:
@@ -183,7 +200,7 @@ class Ratings:
             values=self.values[keep],
             weights=None if self.weights is None else self.weights[keep],
             times=None if self.times is None else self.times[keep],
-            intake=Intake(time_doubt=self.intake.time_doubt),
+            intake=Intake(time_doubt=self.intake.time_doubt, order_only=self.intake.order_only),
         )
 
     def with_cells(self, cells: Triples) -> Ratings:

@@ -32,6 +32,11 @@ _DAY_AND_CLOCK = (
 )
 
 
+def as_days(times: Times) -> NDArray[np.float64]:
+    """Days since 1970, as engines take times. A blank is NaN."""
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+
+
 def looks_like_time(cell: str) -> bool:
     """Whether a cell is a date, or a number large enough to count seconds since 1970."""
     if is_number(cell):

@@ -10,9 +10,9 @@ torch = pytest.importorskip("torch")
 from torch.testing import assert_close  # noqa: E402
 
 from recco.compute.triples import Triples  # noqa: E402
-from recco.deep import rating_cells  # noqa: E402
-from recco.deep.rating_cells import Cells  # noqa: E402
-from recco.deep.rating_losses import masked_cross_loss, mixture_loss, squared_error  # noqa: E402
+from recco.deep.rating import cells as rating_cells  # noqa: E402
+from recco.deep.rating.cells import Cells  # noqa: E402
+from recco.deep.rating.losses import masked_cross_loss, mixture_loss, squared_error  # noqa: E402
 
 RNG = np.random.default_rng(0)
 MASK = RNG.random((9, 7)) < 0.5

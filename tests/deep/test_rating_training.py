@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 torch = pytest.importorskip("torch")
 
 from recco.compute.triples import Triples  # noqa: E402
-from recco.deep import rating_training  # noqa: E402
-from recco.deep.rating_network import RatingNetwork, Shape  # noqa: E402
-from recco.deep.rating_training import Batch, Recipe, fit_latent_model  # noqa: E402
+from recco.deep.rating import training as rating_training  # noqa: E402
+from recco.deep.rating.network import RatingNetwork, Shape  # noqa: E402
+from recco.deep.rating.training import Batch, Recipe, fit_latent_model  # noqa: E402
 from recco.deep.runtime import running  # noqa: E402
 from recco.progress import ignore  # noqa: E402
 

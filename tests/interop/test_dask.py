@@ -61,7 +61,7 @@ def test_the_client_never_holds_the_ratings(client, frame, tmp_path, monkeypatch
         received.append(real_compute(*tasks))
         return received[-1]
 
-    monkeypatch.setattr("recco.interop.dask_tasks.compute", compute)
+    monkeypatch.setattr("recco.distributed.tasks.compute", compute)
     log = on_dask.ShardedLog.read(tmp_path / "log.parquet")
     on_dask.fit(BregmanPredictor(**QUICK), log)
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from recco import BiasPredictor, Ratings, ReccoError, ReccoWarning
-from recco.predictors import explanation
 from recco.predictors.registry import make_predictor
+from recco.serving import explanation
 
 COLUMNS = {"rating": [5, 3, 4, 1], "movieId": [7, 8, 7, 8], "userId": ["a", "a", "b", "b"]}
 PAIRS = [("a", 7), ("a", 8), ("b", 7), ("b", 8)]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from recco import Ratings, ReccoError
 from recco.compute.triples import is_sorted
-from recco.predictors.history import merged, renumbered, restored
+from recco.serving.history import merged, renumbered, restored
 
 logs = st.dictionaries(
     st.tuples(st.sampled_from("abcde"), st.sampled_from("vwxyz")),

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 import recco
 from recco import BiasPredictor, Ratings, ReccoError, ReccoWarning
 from recco.compute.exposure import Exposure
-from recco.predictors.habits import Habits
-from recco.predictors.ranking import LEFT_OUT, best_cells
+from recco.serving.habits import Habits
+from recco.serving.ranking import LEFT_OUT, best_cells
 
 
 @pytest.fixture(scope="module")

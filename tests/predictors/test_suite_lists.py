@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import recco
 from recco import Ratings, ReccoWarning
 from recco.compute.arrays import UNKNOWN
-from recco.predictors import ranking
+from recco.serving import ranking
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

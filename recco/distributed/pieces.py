@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from recco.distributed.tasks import Task, later
 from recco.errors import ReccoError
-from recco.interop.dask_tasks import Task, later
 from recco.io.output import is_parquet
 from recco.io.sources import expand
 

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from recco.deep.mixture import TiedMixture, standardised, variational_bound
-from recco.deep.rating_cells import Cells
+from recco.deep.rating.cells import Cells
 
 TINY = 1e-12
 LEAST_SHARE = 1e-4

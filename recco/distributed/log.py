@@ -14,9 +14,9 @@ import pandas as pd
 from recco.bregman.matrices import TripleCells
 from recco.bregman.shards import ShardedCells
 from recco.compute.arrays import UNKNOWN, Floats, Ints
+from recco.distributed.pieces import Piece, pieces_of
+from recco.distributed.tasks import DaskShards, Task, fetch, keep, later, worker_count
 from recco.errors import ReccoError
-from recco.interop.dask_pieces import Piece, pieces_of
-from recco.interop.dask_tasks import DaskShards, Task, fetch, keep, later, worker_count
 from recco.io.logs import read_ratings, refuse_headless_parts
 from recco.ratings import Ids, Ratings, Scale
 from recco.ratings.cells import Batch, as_column, in_batches, option, plain

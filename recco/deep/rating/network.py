@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from recco.bregman.offsets import fit_offsets
 from recco.compute.exposure import Exposure
 from recco.compute.triples import Triples
-from recco.deep.rating_cells import Cells, Sparse
-from recco.deep.rating_model import CODE_SCALE, DAMPING, Dense, Encoder, LatentSide, Profiles
+from recco.deep.rating.cells import Cells, Sparse
+from recco.deep.rating.model import CODE_SCALE, DAMPING, Dense, Encoder, LatentSide, Profiles
 from recco.deep.runtime import Runtime, to_numpy
 
 HIDDEN_SIZE = 96

@@ -16,10 +16,10 @@ from torch import Tensor
 from recco.compute.arrays import Floats
 from recco.compute.threads import use_threads
 from recco.compute.triples import Triples
-from recco.deep.rating_cells import Cells
-from recco.deep.rating_losses import masked_cross_loss, mixture_loss, squared_error
-from recco.deep.rating_model import LatentModel, standardised_cells
-from recco.deep.rating_network import Encoded, RatingNetwork, Shape
+from recco.deep.rating.cells import Cells
+from recco.deep.rating.losses import masked_cross_loss, mixture_loss, squared_error
+from recco.deep.rating.model import LatentModel, standardised_cells
+from recco.deep.rating.network import Encoded, RatingNetwork, Shape
 from recco.deep.runtime import Runtime, running, to_numpy
 from recco.progress import Advance
 

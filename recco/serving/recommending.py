@@ -11,10 +11,10 @@ import pandas as pd
 from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.threads import parallel_map, single_threaded_blas, thread_count
 from recco.errors import ReccoError, check_choice, check_count, warn
-from recco.predictors.pairs import locate_ids, spellings
-from recco.predictors.ranking import best_cells, block_size, leave_out_seen, list_frame
 from recco.progress import task
 from recco.ratings import Ids
+from recco.serving.pairs import locate_ids, spellings
+from recco.serving.ranking import best_cells, block_size, leave_out_seen, list_frame
 
 if TYPE_CHECKING:
     from recco.predictors.base import Predictor

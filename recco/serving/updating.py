@@ -14,9 +14,9 @@ import numpy as np
 
 from recco.compute.arrays import UNKNOWN, Ints
 from recco.errors import ReccoError, warn
-from recco.predictors.history import merged, renumbered
-from recco.predictors.pairs import spellings
 from recco.ratings import Ratings, Scale
+from recco.serving.history import merged, renumbered
+from recco.serving.pairs import spellings
 
 if TYPE_CHECKING:
     from recco.predictors.base import Predictor

@@ -9,7 +9,7 @@ import pandas as pd
 
 from recco.compute.arrays import UNKNOWN, Floats
 from recco.errors import ReccoError, check_count
-from recco.predictors.pairs import locate_one
+from recco.serving.pairs import locate_one
 
 if TYPE_CHECKING:
     from recco.predictors.base import Predictor

@@ -15,10 +15,10 @@ import pandas as pd
 from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.triples import Triples
 from recco.errors import check_count
-from recco.predictors.pairs import as_pairs, locate_one
-from recco.predictors.similarity import similarities
-from recco.predictors.updating import absorb
 from recco.ratings import Ids, Ratings
+from recco.serving.pairs import as_pairs, locate_one
+from recco.serving.similarity import similarities
+from recco.serving.updating import absorb
 
 if TYPE_CHECKING:
     from recco.predictors.base import Predictor

@@ -1,0 +1,42 @@
+"""numba's disk cache, made to notice every source that a kernel is compiled from.
+
+numba looks only at the kernel's own file. But a kernel inlines functions and constants of other
+files, and would go on running their old machine code after an edit or an upgrade.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (recco[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+class KernelCache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _stamp(Path(function.__code__.co_filename))
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+
+@cache
+def _stamp(file: Path) -> str:
+    """A hash of `file`, and of all the modules of recco that it imports, however indirectly."""
+    files = [file]
+    for reached in files:
+        files += sorted(set(_imported(reached)) - set(files))
+    return hashlib.sha256(b"".join(reached.read_bytes() for reached in files)).hexdigest()
+
+
+@cache
+def _imported(file: Path) -> list[Path]:
+    places = []
+    for module, names in _IMPORT.findall(file.read_bytes()):
+        place = _ROOT.joinpath(*module.decode().split("."))
+        places += [place, *(place / name for name in re.findall(r"\w+", names.decode()))]
+    return [source for place in places if (source := place.with_suffix(".py")).is_file()]

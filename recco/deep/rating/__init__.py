@@ -1,0 +1,1 @@
+"""The DeepCC rating predictor."""

@@ -1,0 +1,1 @@
+"""Fitting and serving on Dask."""

@@ -1,0 +1,1 @@
+"""What a fitted model is used for: lists, updates, explanations, similar items and files."""
