@@ -11,10 +11,10 @@ import surprise
 
 from benchmarks.timing import Measure, seconds, split, surprise_trainset
 from recco import BregmanPredictor, Ratings, use_threads
-from recco.bregman.matrices import TripleCells
+from recco.bregman.data.matrices import TripleCells
+from recco.bregman.data.shards import Job, ShardedCells
+from recco.bregman.mbi import pose
 from recco.bregman.model import Model
-from recco.bregman.shards import Job, ShardedCells
-from recco.bregman.solver import pose
 from recco.bregman.steps import sweep
 from recco.compute.arrays import Floats, Ints
 from recco.compute.threads import Result, kernel

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from evaluation.matrix_runs import RESULTS, markdown
+from recco.bregman.data.matrices import SparseCells
 from recco.bregman.fit import fit_coclustering
-from recco.bregman.matrices import SparseCells
 from recco.cluster.base import Matrix
 from recco.compute.arrays import Ints
 from recco.evaluation.cluster_harness import fit_runs

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recco.bregman.cells import Cells
+from recco.bregman.data.cells import Cells
 from recco.bregman.divergences import Divergence
+from recco.bregman.init import starting_labels
+from recco.bregman.mbi import PRECISION, pose, solve
 from recco.bregman.model import Axis, Model
 from recco.bregman.moves import merge_and_split, reseed
-from recco.bregman.solver import PRECISION, pose, solve
-from recco.bregman.starts import starting_labels
 from recco.bregman.steps import refit_axis, sweep
 from recco.compute.arrays import Ints
 from recco.compute.threads import single_threaded_blas

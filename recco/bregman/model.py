@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recco.bregman.problem import Problem
+from recco.bregman.objective import Problem
 from recco.bregman.schemes import other_axes
 from recco.compute.arrays import Floats, Ints
 

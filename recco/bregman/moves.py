@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recco.bregman.cells import Cells
+from recco.bregman.data.cells import Cells
 from recco.bregman.model import Model
 from recco.bregman.steps import candidates, profile, sweep
 from recco.compute.arrays import Floats, Ints

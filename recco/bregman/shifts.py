@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from recco.bregman.problem import Problem, Sums
+from recco.bregman.objective import Problem, Sums
 from recco.compute.arrays import Floats, Ints
 from recco.compute.threads import kernel
 

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import rel_entr, softmax
 
-from recco.bregman.matrices import SparseCells, TripleCells
+from recco.bregman.data.matrices import SparseCells, TripleCells
 from recco.bregman.model import Model
-from recco.bregman.problem import BareSums, Sums
+from recco.bregman.objective import BareSums, Sums
 from recco.bregman.shifts import best_shifts
 from recco.bregman.steps import block_profile, refit_blocks, refit_level
 from recco.compute.arrays import Floats

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from recco.bregman.cells import Cells, Refit
+from recco.bregman.data.cells import Cells, Refit
 from recco.bregman.model import Axis, Model
-from recco.bregman.problem import BareSums, Sums, added
+from recco.bregman.objective import BareSums, Sums, added
 from recco.bregman.shifts import MAX_LOG_FACTOR, best_shifts, refit_rows
 from recco.compute.arrays import Floats, Ints
 from recco.compute.threads import parallel_map

@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from recco.bregman.data.matrices import TripleCells
 from recco.bregman.divergences import Divergence, IDivergence, Squared
 from recco.bregman.fit import MAX_TABLE, fit_coclustering
-from recco.bregman.matrices import TripleCells
-from recco.bregman.offsets import fit_offsets
 from recco.compute.arrays import Floats, Ints
+from recco.compute.bias import fit_offsets
 from recco.compute.threads import Result, parallel_map, together
 from recco.compute.triples import Triples
 from recco.progress import task

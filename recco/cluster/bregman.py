@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from recco.bregman.cells import Cells
+from recco.bregman.data.cells import Cells
 from recco.bregman.divergences import Divergence
 from recco.bregman.fit import Fit, fit_coclustering
 from recco.cluster.base import Coclustering, Matrix

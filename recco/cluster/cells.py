@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from recco.bregman.matrices import SparseCells, TripleCells, dense_cells
+from recco.bregman.data.matrices import SparseCells, TripleCells, dense_cells
 from recco.cluster.base import Matrix, is_mostly_zero, stored_values, to_dense
 from recco.compute.arrays import Floats
 from recco.compute.triples import Triples

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from recco.bregman.cubes import CubeCells
+from recco.bregman.data.cubes import CubeCells
 from recco.bregman.divergences import Divergence
 from recco.cluster.bregman import run_engine
 from recco.cluster.cells import check_values, check_weights

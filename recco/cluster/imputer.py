@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from recco.bregman.completion import complete, fit_members, orientations
+from recco.bregman.imputation import complete, fit_members, orientations
 from recco.cluster.base import check_matrix, to_dense
 from recco.compute.arrays import Floats, Seed, generator
 from recco.errors import ReccoError, check_count, check_number

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from recco.bregman.cells import Cells
+from recco.bregman.data.cells import Cells
 from recco.bregman.divergences import Divergence, IDivergence, Logistic, Squared, get_divergence
 from recco.bregman.soft import soften
 from recco.cluster.base import Matrix

@@ -8,7 +8,7 @@ from scipy import linalg
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from recco.bregman.cubes import CubeCells
+from recco.bregman.data.cubes import CubeCells
 from recco.bregman.divergences import DIVERGENCES, Divergence
 from recco.bregman.fit import Fit
 from recco.cluster.bregman import run_engine

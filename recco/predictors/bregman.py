@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from recco.bregman.data.matrices import TripleCells
 from recco.bregman.divergences import Divergence, Logistic, get_divergence
 from recco.bregman.fit import fit_coclustering
-from recco.bregman.matrices import TripleCells
-from recco.bregman.problem import Problem
+from recco.bregman.mbi import PRECISION
+from recco.bregman.objective import Problem
 from recco.bregman.schemes import get_scheme
-from recco.bregman.solver import PRECISION
 from recco.bregman.tuning import Wishes, choose_settings
 from recco.compute.arrays import Floats, Ints, Seed, generator
 from recco.compute.triples import Triples
@@ -23,7 +23,7 @@ from recco.progress import task
 from recco.ratings import Ratings, Scale
 
 if TYPE_CHECKING:
-    from recco.bregman.shards import ShardedCells
+    from recco.bregman.data.shards import ShardedCells
 
 SHRUNKEN_PRECISION = 1e-3
 """With shrinkage there are no exact means to keep, and further digits are lost in the noise."""

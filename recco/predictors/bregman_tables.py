@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recco.bregman.data.matrices import TripleCells
 from recco.bregman.divergences import Divergence
 from recco.bregman.fit import place
-from recco.bregman.matrices import TripleCells
 from recco.bregman.model import Axis, Model
-from recco.bregman.problem import Problem, Summary
+from recco.bregman.objective import Problem, Summary
 from recco.bregman.schemes import Scheme
 from recco.compute.arrays import UNKNOWN, Floats, Ints, take
 from recco.compute.records import Record, array, part, positions

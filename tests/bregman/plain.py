@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recco.bregman.cells import Cells, Entries
+from recco.bregman.data.cells import Cells, Entries
 
 
 class PlainCells(Cells):

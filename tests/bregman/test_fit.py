@@ -3,9 +3,9 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
+from recco.bregman.data.matrices import SparseCells, dense_cells
 from recco.bregman.divergences import DIVERGENCES, Divergence, get_divergence
 from recco.bregman.fit import fit_coclustering, place
-from recco.bregman.matrices import SparseCells, dense_cells
 from recco.compute.threads import use_threads
 from recco.errors import ReccoError
 from tests.bregman.plain import PlainCells, kept_means, random_matrix
@@ -101,7 +101,7 @@ def test_weight_of_zero_is_a_missing_cell(divergence, scheme):
 @every_scheme
 @every_divergence
 def test_thread_count_changes_nothing(divergence, scheme, monkeypatch):
-    monkeypatch.setattr("recco.bregman.matrices.CHUNK", 100)
+    monkeypatch.setattr("recco.bregman.data.matrices.CHUNK", 100)
     values, weights = random_matrix(seed=2, shape=(1100, 8))
     options = {"divergence": divergence, "scheme": scheme, "max_iter": 2, "precision": 0.1}
     monkeypatch.setattr("recco.bregman.steps.CANDIDATES_PER_JOB", 1)

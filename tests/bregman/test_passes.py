@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from recco.bregman.cells import Guess
+from recco.bregman.data.cells import Guess
+from recco.bregman.data.matrices import SparseCells, dense_cells
 from recco.bregman.divergences import IDivergence, Squared
-from recco.bregman.matrices import SparseCells, dense_cells
+from recco.bregman.mbi import pose
 from recco.bregman.model import Axis, Model
-from recco.bregman.solver import pose
 from recco.bregman.steps import refit_axis
 from tests.bregman.plain import PlainCells, random_matrix
 
@@ -64,8 +64,8 @@ def test_plain_sums_are_the_loss_and_its_derivatives(divergence):
 @pytest.mark.parametrize("scheme", [1, 3, 4])
 @pytest.mark.parametrize("max_copied", [0, 10**6])
 def test_bare_sums(kind, divergence, axis, scheme, max_copied, monkeypatch):
-    monkeypatch.setattr("recco.bregman.matrices.MAX_COPIED", max_copied)
-    monkeypatch.setattr("recco.bregman.matrices.CHUNK", 40)
+    monkeypatch.setattr("recco.bregman.data.matrices.MAX_COPIED", max_copied)
+    monkeypatch.setattr("recco.bregman.data.matrices.CHUNK", 40)
     cells, plain = both_kinds(kind)
     model = random_model(cells, divergence, scheme)
     fast, slow = cells.bare_sums(model, axis), plain.bare_sums(model, axis)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from recco.bregman.data.matrices import TripleCells, dense_cells
+from recco.bregman.data.shards import ShardedCells
 from recco.bregman.divergences import Squared
 from recco.bregman.fit import fit_coclustering
-from recco.bregman.matrices import TripleCells, dense_cells
-from recco.bregman.shards import ShardedCells
 from recco.bregman.tuning import Wishes, choose_settings
 from tests.bregman.plain import random_matrix
 

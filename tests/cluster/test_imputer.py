@@ -6,7 +6,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.utils.estimator_checks import check_estimator
 
 from recco import ReccoError, use_threads
-from recco.bregman.completion import Member
+from recco.bregman.imputation import Member
 from recco.cluster import CoclusterImputer
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recco.bregman.cells import BATCH, Cells, Entries
+from recco.bregman.data.cells import BATCH, Cells, Entries
 from recco.compute.arrays import Floats, Ints
 
 

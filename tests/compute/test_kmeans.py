@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from recco.bregman.kmeans import kmeans
+from recco.compute.kmeans import kmeans
 
 
 def test_finds_separate_groups_from_a_sample():

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recco.bregman.cells import Cells
+from recco.bregman.data.cells import Cells
 from recco.bregman.divergences import Divergence, get_divergence
 from recco.bregman.model import Axis, Model
-from recco.bregman.problem import Problem
+from recco.bregman.objective import Problem
 from recco.bregman.schemes import get_scheme
 from recco.bregman.steps import sweep
 from recco.compute.arrays import Floats, Ints
@@ -49,7 +49,7 @@ def minimum_bregman_information(
     which is how it is found. The closed forms in the literature are its special case for weights
     that are a row factor times a column factor; under a mask they keep none of the means.
 
-    >>> from recco.bregman.matrices import dense_cells
+    >>> from recco.bregman.data.matrices import dense_cells
     >>> cells = dense_cells(np.array([[1.0, 2.0], [3.0, np.nan]]))
     >>> minimum_bregman_information(cells, np.zeros((2, 2), int)).reconstruct().round(6)
     array([[1., 2.],

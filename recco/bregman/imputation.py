@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from recco.bregman.data.matrices import dense_cells
 from recco.bregman.fit import fit_coclustering
-from recco.bregman.matrices import dense_cells
 from recco.compute.arrays import Floats, Ints
 from recco.compute.svd import truncated_svd
 from recco.compute.threads import parallel_map, single_threaded_blas

@@ -10,7 +10,7 @@ import numpy as np
 
 from recco.bregman.divergences import Divergence
 from recco.bregman.model import Axis, Model
-from recco.bregman.problem import BareSums, Summary, Sums
+from recco.bregman.objective import BareSums, Summary, Sums
 from recco.compute.arrays import Floats, Ints
 
 BATCH = 2**16

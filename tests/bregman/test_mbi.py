@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from recco.bregman.matrices import dense_cells
-from recco.bregman.solver import minimum_bregman_information
+from recco.bregman.data.matrices import dense_cells
+from recco.bregman.mbi import minimum_bregman_information
 from tests.bregman.plain import random_matrix
 
 LABELS = [np.arange(18) % 3, np.arange(14) % 2]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from recco.bregman.matrices import dense_cells
-from recco.bregman.offsets import fit_offsets
+from recco.bregman.data.matrices import dense_cells
+from recco.compute.bias import fit_offsets
 from tests.bregman.plain import random_matrix
 
 

@@ -15,11 +15,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from recco.bregman.cells import Cells, Entries, Guess, MatrixCells, Refit
+from recco.bregman.data.cells import Cells, Entries, Guess, MatrixCells, Refit
+from recco.bregman.data.matrices import TripleCells
 from recco.bregman.divergences import Divergence
-from recco.bregman.matrices import TripleCells
 from recco.bregman.model import Axis, Model
-from recco.bregman.problem import BareSums, Summary, Sums, added
+from recco.bregman.objective import BareSums, Summary, Sums, added
 from recco.compute.arrays import Floats, Ints
 from recco.compute.threads import Result
 from recco.compute.triples import Triples

@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recco.bregman.cells import Cells, Guess, MatrixCells
-from recco.bregman.kmeans import kmeans
-from recco.bregman.matrices import TripleCells
+from recco.bregman.data.cells import Cells, Guess, MatrixCells
+from recco.bregman.data.matrices import TripleCells
+from recco.bregman.mbi import pose
 from recco.bregman.model import Model
-from recco.bregman.problem import Problem
+from recco.bregman.objective import Problem
 from recco.bregman.schemes import get_scheme, other_axes
-from recco.bregman.solver import pose
 from recco.bregman.steps import profile, sweep
 from recco.compute.arrays import Floats, Ints
+from recco.compute.kmeans import kmeans
 from recco.compute.triples import Triples
 
 MAX_RANK = 30

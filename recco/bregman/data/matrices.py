@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from recco.bregman import passes
-from recco.bregman.cells import BATCH, Entries, Guess, MatrixCells
+from recco.bregman.data import passes
+from recco.bregman.data.cells import BATCH, Entries, Guess, MatrixCells
 from recco.bregman.model import Model
-from recco.bregman.problem import BareSums, Summary
+from recco.bregman.objective import BareSums, Summary
 from recco.compute.arrays import Floats, Ints
 from recco.compute.threads import Result, parallel_map, row_chunks
 from recco.compute.triples import Triples

@@ -1,0 +1,1 @@
+"""The kinds of `Cells`: matrices in memory, cubes, and rows spread over machines."""
