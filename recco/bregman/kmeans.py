@@ -1,0 +1,5 @@
+"""Moved to `recco.compute.kmeans`."""
+
+from recco.compute.kmeans import kmeans
+
+__all__ = ["kmeans"]
