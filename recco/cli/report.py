@@ -44,8 +44,8 @@ def report(
     """Show which user clusters like which item clusters."""
     from recco.compute.threads import use_threads
     from recco.io.output import check_output
-    from recco.report.segmentation import prepare_tables
     from recco.report.segments import segment
+    from recco.segmentation.analysis import prepare_tables
 
     inputs = [*ratings, items]
     if Path(output.name.lower().removesuffix(".gz")).suffix not in ("", ".html", ".htm"):

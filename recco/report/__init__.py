@@ -1,1 +1,1 @@
-"""Which user clusters like which item clusters: segments, then tables, then one HTML page."""
+"""A segmentation in words and pictures: the findings, the HTML page and the plots."""

@@ -1,9 +1,6 @@
 """The heat map as a matplotlib figure, for notebooks."""
 
-from __future__ import annotations
-
 from textwrap import fill
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,14 +12,12 @@ from recco.io.text import printable
 from recco.report.findings import verdict
 from recco.report.numbers import short
 from recco.report.views import heat_map_views
-
-if TYPE_CHECKING:
-    from recco.report.segmentation import Segmentation
+from recco.segmentation.analysis import Analysis
 
 GREY = "#5c6873"
 
 
-def draw_heat_map(result: Segmentation, view_name: str, ax: Axes | None) -> Figure:
+def draw_heat_map(result: Analysis, view_name: str, ax: Axes | None) -> Figure:
     views = heat_map_views(result)
     check_choice("view", view_name, views)
     if result.trust is None:

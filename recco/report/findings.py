@@ -1,19 +1,14 @@
 """The main findings in plain sentences, made from the figures."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recco.io.account import counted
-from recco.report.labels import UNPLACED
 from recco.report.numbers import Digits, percent
-from recco.report.trust import FEWEST_ERRORS, Trust
-
-if TYPE_CHECKING:
-    from recco.report.segmentation import Segmentation
+from recco.segmentation.analysis import Analysis
+from recco.segmentation.labels import UNPLACED
+from recco.segmentation.trust import FEWEST_ERRORS, Trust
 
 ADVICE = {
     0.8: "The clusters are firm.",
@@ -36,7 +31,7 @@ class Finding:
     text: str
 
 
-def verdict(result: Segmentation) -> Verdict:
+def verdict(result: Analysis) -> Verdict:
     n_user_clusters, n_item_clusters = result.labels.shape
     if result.trust is None:
         return Verdict(
@@ -71,14 +66,14 @@ def verdict(result: Segmentation) -> Verdict:
     return Verdict("No reliable structure found", f"{reason} Do not act on the clusters below.")
 
 
-def main_findings(result: Segmentation) -> list[Finding]:
+def main_findings(result: Analysis) -> list[Finding]:
     if result.trust is None or not result.reliable:
         return []
     extremes = (_extreme(result, sign) for sign in (1, -1))
     return [*filter(None, extremes), _gain(result, result.trust), _stability(result, result.trust)]
 
 
-def coverage(result: Segmentation) -> str:
+def coverage(result: Analysis) -> str:
     """Who is left out."""
     users, items = result.labels.users == UNPLACED, result.labels.items == UNPLACED
     if not (users.any() or items.any()):
@@ -92,7 +87,7 @@ def coverage(result: Segmentation) -> str:
     return f"Left out for too few ratings: {left_out}. The clusters hold {share} of the ratings."
 
 
-def clearest_block(result: Segmentation, sign: int) -> tuple[int, int] | None:
+def clearest_block(result: Analysis, sign: int) -> tuple[int, int] | None:
     """The clear lift of this sign whose interval lies furthest from 0."""
     lift = result.lift
     distance = np.where(result.clear, lift.low if sign > 0 else -lift.high, 0)
@@ -102,7 +97,7 @@ def clearest_block(result: Segmentation, sign: int) -> tuple[int, int] | None:
     return int(row), int(column)
 
 
-def _extreme(result: Segmentation, sign: int) -> Finding | None:
+def _extreme(result: Analysis, sign: int) -> Finding | None:
     if (block := clearest_block(result, sign)) is None:
         return None
     digits, lift = Digits.for_scale(result.ratings.scale), result.lift
@@ -118,7 +113,7 @@ def _extreme(result: Segmentation, sign: int) -> Finding | None:
     )
 
 
-def _gain(result: Segmentation, trust: Trust) -> Finding:
+def _gain(result: Analysis, trust: Trust) -> Finding:
     digits = Digits.for_scale(result.ratings.scale)
     before, after = trust.errors.set_index("model").loc[["levels", "clusters"], "rmse"]
     change = f"{digits.fine(before)} to {digits.fine(after)}"
@@ -133,7 +128,7 @@ def _gain(result: Segmentation, trust: Trust) -> Finding:
     )
 
 
-def _stability(result: Segmentation, trust: Trust) -> Finding:
+def _stability(result: Analysis, trust: Trust) -> Finding:
     users, items = trust.users.kept_overall, trust.items.kept_overall
     advice = next(text for least, text in ADVICE.items() if users >= least)
     return Finding(

@@ -1,11 +1,9 @@
 """One HTML file: the templates filled in, with their style and script inline."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -13,21 +11,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from recco.io.account import counted
 from recco.io.text import printable
 from recco.report import colours, findings, numbers
-from recco.report.catalogue import FEWEST_TO_SHOW
-from recco.report.estimates import FEWEST_TO_TRUST
-from recco.report.labels import UNPLACED
-from recco.report.profiles import N_TYPICAL
-from recco.report.trust import FEWEST_ERRORS
 from recco.report.views import NARROWEST_PALETTE, View, heat_map_views
-
-if TYPE_CHECKING:
-    from recco.report.segmentation import Segmentation
+from recco.segmentation.analysis import Analysis
+from recco.segmentation.catalogue import FEWEST_TO_SHOW
+from recco.segmentation.estimates import FEWEST_TO_TRUST
+from recco.segmentation.labels import UNPLACED
+from recco.segmentation.profiles import N_TYPICAL
+from recco.segmentation.trust import FEWEST_ERRORS
 
 MAX_LISTED_ITEMS = 20_000
 MAX_LISTED_MEANS = 200_000
 
 
-def render_page(result: Segmentation, title: str | None, simulated: bool) -> str:
+def render_page(result: Analysis, title: str | None, simulated: bool) -> str:
     environment = Environment(
         loader=PackageLoader("recco.report"),
         autoescape=True,
@@ -81,7 +77,7 @@ def _asset(name: str) -> str:
     return (files("recco.report") / "templates" / name).read_text(encoding="utf-8")
 
 
-def _blocks(result: Segmentation, views: dict[str, View], digits: numbers.Digits) -> list[Any]:
+def _blocks(result: Analysis, views: dict[str, View], digits: numbers.Digits) -> list[Any]:
     """What the panel beside the heat map says of each cell, by row and column."""
 
     def describe(block: tuple[int, int]) -> dict[str, str]:
@@ -100,7 +96,7 @@ def _blocks(result: Segmentation, views: dict[str, View], digits: numbers.Digits
     return [[describe((row, column)) for column in range(n_columns)] for row in range(n_rows)]
 
 
-def _reading(result: Segmentation, lift: View, block: tuple[int, int]) -> str:
+def _reading(result: Analysis, lift: View, block: tuple[int, int]) -> str:
     if lift.estimate.thin[block]:
         return "Too few held-out ratings to say."
     if not lift.coloured[block]:
@@ -109,7 +105,7 @@ def _reading(result: Segmentation, lift: View, block: tuple[int, int]) -> str:
     return f"They like these {direction} than others do."
 
 
-def _items(result: Segmentation, digits: numbers.Digits) -> list[Any]:
+def _items(result: Analysis, digits: numbers.Digits) -> list[Any]:
     """The most rated items first: id, title, cluster, count, mean, then both by user cluster."""
     catalogue = result.catalogue
     n_listed = min(MAX_LISTED_ITEMS, MAX_LISTED_MEANS // max(1, result.labels.shape[0]))
@@ -130,7 +126,7 @@ def _items(result: Segmentation, digits: numbers.Digits) -> list[Any]:
     ]
 
 
-def _mosaics(result: Segmentation) -> dict[str, Any]:
+def _mosaics(result: Analysis) -> dict[str, Any]:
     if (mosaic := result.mosaic) is None:
         return {}
     least = NARROWEST_PALETTE * float(result.ratings.values.std())

@@ -1,20 +1,15 @@
 """The three views of the heat map, as the page and the matplotlib figure both draw them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recco.compute.arrays import Bools, Floats
 from recco.report import colours
-from recco.report.estimates import Estimate
 from recco.report.numbers import MISSING, Digits, percent
-
-if TYPE_CHECKING:
-    from recco.report.segmentation import Segmentation
+from recco.segmentation.analysis import Analysis
+from recco.segmentation.estimates import Estimate
 
 NARROWEST_PALETTE = 0.5
 """In standard deviations of the ratings."""
@@ -44,7 +39,7 @@ class View:
         return "no interval" if np.isnan(low) else f"{self.write(low)} to {self.write(high)}"
 
 
-def heat_map_views(result: Segmentation) -> dict[str, View]:
+def heat_map_views(result: Analysis) -> dict[str, View]:
     digits = Digits.for_scale(result.ratings.scale)
     least = NARROWEST_PALETTE * float(result.ratings.values.std())
     lift, mean, share = result.lift, result.mean, result.share_rated

@@ -1,8 +1,6 @@
-import numpy as np
 import pytest
 
 import recco
-from recco.compute.triples import Triples
 
 HOSTILE = [
     "</script><svg onload=alert(2)><img src=y>",
@@ -31,15 +29,3 @@ def found(planted):
     titles = planted.titles.copy()
     titles["title"] = [f"{HOSTILE[int(item) % 4]} #{item}" for item in titles["item"]]
     return recco.segment(planted.ratings, titles=titles, min_ratings=25)
-
-
-@pytest.fixture(scope="session")
-def stars():
-    """A function from a matrix of scores to a random share of its cells, as 1 to 5 stars."""
-
-    def stars(scores, share, rng):
-        rows, columns = np.nonzero(rng.random(scores.shape) < share)
-        values = np.rint(rng.normal(scores[rows, columns], 0.6)).clip(1, 5)
-        return Triples.from_coordinates(rows, columns, values, None, scores.shape)
-
-    return stars

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 import recco
 from recco import Ratings, ReccoError, ReccoWarning
 from recco.evaluation.cluster_metrics import ari
-from recco.report.catalogue import Catalogue, titles_in_order
-from recco.report.profiles import describe_items
-from recco.report.segments import _split
+from recco.segmentation.catalogue import Catalogue, titles_in_order
+from recco.segmentation.fit import hold_out
+from recco.segmentation.profiles import describe_items
 
 
 def agreement(table, groups):
@@ -119,7 +119,7 @@ def test_a_log_without_taste_is_said_to_have_no_structure(planted, kind):
 
 def test_held_out_ratings_have_no_say_in_the_clusters(small):
     places = small.triples.with_values(np.arange(len(small)))  # the simulator's order is sorted
-    held = _split(places)[1].values
+    held = hold_out(places)[1].values
     flipped = small.values.copy()
     flipped[held] = 5 - flipped[held]
     first, second = (recco.segment(replace(small, values=each)) for each in (small.values, flipped))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from recco.compute.arrays import Floats, Ints
-from recco.report.labels import Labels, ratio
+from recco.segmentation.labels import Labels, ratio
 
 
 def in_reading_order(labels: Labels, lifts: Floats) -> Labels:

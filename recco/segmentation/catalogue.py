@@ -13,7 +13,7 @@ from recco.errors import ReccoError, warn
 from recco.io.sources import PathLike
 from recco.io.titles import read_titles
 from recco.ratings import Ids
-from recco.report.labels import UNPLACED, Labels, ratio
+from recco.segmentation.labels import UNPLACED, Labels, ratio
 
 FEWEST_TO_SHOW = 5
 """What fewer people than this make of an item is noise, and nearly personal: it is left out."""

@@ -1,33 +1,25 @@
-"""The result of `recco.segment`: its figures as frames, and the ways to write them out."""
+"""The figures of a segmentation, as arrays and as frames."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.errors import ReccoError
-from recco.io.output import check_output, text_output, write_table
+from recco.io.output import check_output, write_table
 from recco.io.sources import PathLike
 from recco.ratings import Ratings
-from recco.report.catalogue import Catalogue
-from recco.report.estimates import Estimate
-from recco.report.figure import draw_heat_map
-from recco.report.findings import main_findings, verdict
-from recco.report.labels import UNPLACED, Labels
-from recco.report.mosaic import Mosaic
-from recco.report.page import render_page
-from recco.report.profiles import ItemProfile, UserProfile, correlations
-from recco.report.trust import ERROR_COLUMNS, Trust
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from recco.segmentation.catalogue import Catalogue
+from recco.segmentation.estimates import Estimate
+from recco.segmentation.labels import UNPLACED, Labels
+from recco.segmentation.mosaic import Mosaic
+from recco.segmentation.profiles import ItemProfile, UserProfile, correlations
+from recco.segmentation.trust import ERROR_COLUMNS, Trust
 
 TABLES = {
     "users": "user,cluster\n",
@@ -45,7 +37,7 @@ TABLES = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Segmentation:
+class Analysis:
     """Which user clusters like which item clusters, and how sure that is.
 
     In the frames, clusters are numbered from 1 as on the page.
@@ -68,19 +60,10 @@ class Segmentation:
     """None when there are too few ratings to form clusters; `mosaic` likewise."""
     mosaic: Mosaic | None
 
-    def __repr__(self) -> str:
-        return f"Segmentation({verdict(self).headline})"
-
     @property
     def reliable(self) -> bool:
         """Whether ratings that the clustering never saw bear the clusters out."""
         return self.trust is not None and self.trust.reliable
-
-    @property
-    def findings(self) -> list[str]:
-        """The sentences at the top of the page."""
-        opening = verdict(self)
-        return [f"{opening.headline}.", opening.text, *(each.text for each in main_findings(self))]
 
     @property
     def users(self) -> pd.DataFrame:
@@ -151,25 +134,11 @@ class Segmentation:
             columns=["side", "ari", "kept", "kept_by_chance"],
         )
 
-    def to_html(self, path: PathLike, *, title: str | None = None, simulated: bool = False) -> None:
-        """Write the page: one file that needs no network and names no user.
-
-        A log straight from `recco.datasets.simulate` is labelled as simulated in any case.
-        """
-        simulated = simulated or self.ratings.intake.source.get("format") == "simulated"
-        page = render_page(self, title, simulated)
-        with text_output(path) as stream:
-            stream.write(page)
-
     def to_csv(self, folder: PathLike) -> None:
         """Write each frame as NAME.csv in `folder`, which is made if need be."""
         for name, path in prepare_tables(folder).items():
             frame = getattr(self, name)
             write_table(frame.reset_index() if frame.index.name else frame, path)
-
-    def plot(self, view: str = "lift", ax: Axes | None = None) -> Figure:
-        """The heat map as a matplotlib figure. `view` is lift, mean or share_rated."""
-        return draw_heat_map(self, view, ax)
 
     def _by_block(self, **tables: Floats | Ints) -> pd.DataFrame:
         user_clusters, item_clusters = np.indices(self.labels.shape) + 1

@@ -17,8 +17,8 @@ from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.triples import Triples
 from recco.predictors.registry import make_predictor
 from recco.ratings import Ratings
-from recco.report.labels import UNPLACED, Labels, ratio
-from recco.report.tastes import TasteCells, cocluster
+from recco.segmentation.labels import UNPLACED, Labels, ratio
+from recco.segmentation.tastes import TasteCells, cocluster
 
 Sizes = tuple[int, int]
 Given = tuple[int | None, int | None]

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from recco.report.labels import UNPLACED, Labels
-from recco.report.ordering import in_reading_order
-from recco.report.profiles import correlations
-from recco.report.trust import Stability
+from recco.segmentation.labels import UNPLACED, Labels
+from recco.segmentation.ordering import in_reading_order
+from recco.segmentation.profiles import correlations
+from recco.segmentation.trust import Stability
 
 
 def test_stability_by_hand():

@@ -13,8 +13,8 @@ from recco.compute.triples import Triples
 from recco.evaluation.cluster_metrics import ari
 from recco.predictors.base import Predictor
 from recco.ratings import Ratings
-from recco.report.labels import UNPLACED, Labels
-from recco.report.levels import Levels
+from recco.segmentation.labels import UNPLACED, Labels
+from recco.segmentation.levels import Levels
 
 FEWEST_ERRORS = 3.0
 """Held-out lifts must follow the pattern by this many standard errors: chance does once in 700."""

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import norm
 
 from recco.compute.triples import Triples
-from recco.report.levels import fit_levels
+from recco.segmentation.levels import fit_levels
 
 
 def test_expected_ratings_bend_as_the_stars_do(stars):

@@ -13,8 +13,8 @@ from scipy import sparse, stats
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.triples import Triples
-from recco.report.labels import Labels, ratio
-from recco.report.levels import Levels
+from recco.segmentation.labels import Labels, ratio
+from recco.segmentation.levels import Levels
 
 CONFIDENCE = 0.95
 FEWEST_FOR_INTERVAL = 5

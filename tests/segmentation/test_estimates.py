@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from recco.compute.triples import Triples
-from recco.report.estimates import Lift, mean_ratings, shares_rated
-from recco.report.labels import UNPLACED, Labels
-from recco.report.levels import SCORES, Levels, fit_levels
+from recco.segmentation.estimates import Lift, mean_ratings, shares_rated
+from recco.segmentation.labels import UNPLACED, Labels
+from recco.segmentation.levels import SCORES, Levels, fit_levels
 
 
 def misses(estimate, truth):

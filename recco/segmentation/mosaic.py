@@ -6,8 +6,8 @@ import numpy as np
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.triples import Triples
-from recco.report.labels import UNPLACED, Labels, ratio
-from recco.report.levels import Levels
+from recco.segmentation.labels import UNPLACED, Labels, ratio
+from recco.segmentation.levels import Levels
 
 MAX_BINS = 64
 HELD_OUT_PER_TILE = 60

@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.triples import Triples
-from recco.report.catalogue import FEWEST_TO_SHOW, Catalogue, Tally
-from recco.report.labels import UNPLACED, Labels, ratio
+from recco.segmentation.catalogue import FEWEST_TO_SHOW, Catalogue, Tally
+from recco.segmentation.labels import UNPLACED, Labels, ratio
 
 N_TYPICAL = 6
 N_EXAMPLES = 3

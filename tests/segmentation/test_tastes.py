@@ -3,7 +3,7 @@ import pytest
 
 from recco.bregman.fit import fit_coclustering
 from recco.bregman.matrices import dense_cells
-from recco.report.tastes import TasteCells
+from recco.segmentation.tastes import TasteCells
 
 
 def test_the_factors_cocluster_as_their_centred_product_does():
