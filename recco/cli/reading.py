@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from recco.io.matrices import Matrix
-    from recco.ratings import Ratings
+    from recco.ratings import Attributes, Ids, Ratings
     from recco.ratings.intake import Intake
 
 Command = Callable[..., None]
@@ -29,6 +29,17 @@ RatingsArgument = Annotated[
         help="A rating log, or its parts. - is standard input.",
         show_default=False,
         readable=False,
+    ),
+]
+
+UserTable = Annotated[
+    Path | None,
+    typer.Option("--users", metavar="FILE", help="A table of user ids and any attributes."),
+]
+ItemTable = Annotated[
+    Path | None,
+    typer.Option(
+        "--items", metavar="FILE", help="A table of item ids and any attributes, such as titles."
     ),
 ]
 
@@ -98,8 +109,15 @@ class Reading:
 
         return read_ratings(paths, lone_user=lone_user, **self.log_options)
 
-    def ratings(self, paths: Paths, lone_user: str | None = None) -> "Ratings":
-        """Read a log, and say on standard error how."""
+    def ratings(
+        self,
+        paths: Paths,
+        lone_user: str | None = None,
+        *,
+        users: Path | None = None,
+        items: Path | None = None,
+    ) -> "Ratings":
+        """Read a log and its tables of attributes, and say on standard error how."""
         ratings = self.quietly(paths, lone_user)
         what = (
             f"{account.counted(len(ratings), 'rating')} ({ratings.scale}) by "
@@ -108,6 +126,9 @@ class Reading:
         )
         intake = ratings.intake
         _note(what, intake.source["files"], left_out(intake), intake.time_doubt)
+        ratings = with_tables(ratings, users, items)
+        for attributes, rated in tables_of(ratings):
+            note_attributes(attributes, rated)
         return ratings
 
     def pairs(self, paths: Paths) -> "pd.DataFrame":
@@ -129,6 +150,30 @@ class Reading:
 
     def _options(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
+
+
+def with_tables(ratings: "Ratings", users: Path | None, items: Path | None) -> "Ratings":
+    from recco.io.attributes import read_raw_table
+
+    return ratings.with_attributes(
+        users and read_raw_table(users, "user"), items and read_raw_table(items, "item")
+    )
+
+
+def tables_of(ratings: "Ratings") -> list[tuple["Attributes", "Ids"]]:
+    """Each table of attributes, with the ids on its side that have ratings."""
+    sides = (ratings.user_attributes, ratings.user_ids), (ratings.item_attributes, ratings.item_ids)
+    return [(attributes, rated) for attributes, rated in sides if attributes is not None]
+
+
+def note_attributes(attributes: "Attributes", rated: "Ids") -> None:
+    """Say on standard error how a table was read, and how many of its ids are among `rated`."""
+    n_joined, noun = int((attributes.rows_of(rated) >= 0).sum()), attributes.noun
+    note(
+        f"Read {account.counted(len(attributes), noun)} from {attributes.source['file']} "
+        f"({attributes.describe_kinds()}): {n_joined:,} of the {len(rated):,} known, and "
+        f"{len(attributes) - n_joined:,} more."
+    )
 
 
 def left_out(intake: "Intake") -> list[str]:

@@ -10,13 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from recco.compute.arrays import Bools, Floats, Ints
+from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
+from recco.compute.covariates import Covariates
 from recco.compute.triples import Triples, cell_order
 from recco.errors import ReccoError
+from recco.ratings.attributes import Attributes
 from recco.ratings.cells import Batch, as_column, in_batches, option
+from recco.ratings.encoding import Encoding
 from recco.ratings.frames import frame_columns
 from recco.ratings.ids import Ids
 from recco.ratings.intake import Collector, Intake, Rules
+from recco.ratings.joining import as_attributes
 from recco.ratings.matrix import as_matrix, axis_ids, named_matrix, rated_cells, weights_at
 from recco.ratings.roles import ROLES, Choice, find_log
 from recco.ratings.scale import Scale
@@ -41,6 +45,8 @@ class Ratings:
     times: Times | None = None
     declared_scale: Scale | None = None
     intake: Intake = field(default_factory=Intake)
+    user_attributes: Attributes | None = None
+    item_attributes: Attributes | None = None
 
     @classmethod
     def from_arrays(
@@ -176,6 +182,62 @@ class Ratings:
             return self.triples
         return replace(self.triples, times=days[cell_order(self.users, self.items, self.shape)])
 
+    def with_attributes(self, users: Any = None, items: Any = None) -> Ratings:
+        """These ratings with what is known of the users, of the items, or of both.
+
+        Parameters
+        ----------
+        users, items : frame, path or Attributes, optional
+            A column of ids, then any others. It may hold ids that have no rating, and may lack some
+            that have. It replaces that side's table; a side that is left out keeps its own.
+
+        Examples
+        --------
+        >>> ratings = Ratings.from_arrays(["ann", "bo"], ["a", "b"], [4, 2])
+        >>> ratings = ratings.with_attributes(items={"item": list("abc"), "price": [5, 9, 7]})
+        >>> ratings.item_attributes, list(ratings.unrated_items)
+        (Attributes(3 items; price: number), ['c'])
+        """
+        given = {"user": (users, self.user_ids), "item": (items, self.item_ids)}
+        tables: dict[str, Any] = {
+            f"{noun}_attributes": as_attributes(source, noun, rated)
+            for noun, (source, rated) in given.items()
+            if source is not None
+        }
+        return replace(self, **tables) if tables else self
+
+    @cached_property
+    def unrated_users(self) -> Ids:
+        """The users who have attributes and no rating."""
+        return _unrated(self.user_attributes, self.user_ids)
+
+    @cached_property
+    def unrated_items(self) -> Ids:
+        """The items that have attributes and no rating."""
+        return _unrated(self.item_attributes, self.item_ids)
+
+    @cached_property
+    def user_encoding(self) -> Encoding | None:
+        """How the users' attributes become features, as learnt from `user_ids`."""
+        table = self.user_attributes
+        return None if table is None else Encoding.fit(table, self.user_ids)
+
+    @cached_property
+    def item_encoding(self) -> Encoding | None:
+        """How the items' attributes become features, as learnt from `item_ids`."""
+        table = self.item_attributes
+        return None if table is None else Encoding.fit(table, self.item_ids)
+
+    @cached_property
+    def user_covariates(self) -> Covariates | None:
+        """A row of features for each of `user_ids`."""
+        return _covariates(self.user_encoding, self.user_attributes, self.user_ids)
+
+    @cached_property
+    def item_covariates(self) -> Covariates | None:
+        """A row of features for each of `item_ids`."""
+        return _covariates(self.item_encoding, self.item_attributes, self.item_ids)
+
     def ordered_times(self) -> Times:
         """The times, for work that depends on their order; or the reason that there is none."""
         if self.times is None:
@@ -188,7 +250,10 @@ class Ratings:
         return self.times
 
     def subset(self, keep: Bools | Ints) -> Ratings:
-        """Some of the ratings, as if the others had never been read: their ids go too."""
+        """Some of the ratings, as if the others had never been read: their ids go too.
+
+        The tables of attributes stay whole.
+        """
         user_ids, users = _drop_unused(self.user_ids, self.users[keep])
         item_ids, items = _drop_unused(self.item_ids, self.items[keep])
         return replace(
@@ -208,7 +273,10 @@ class Ratings:
         user_ids, users = _drop_unused(self.user_ids, cells.rows)
         item_ids, items = _drop_unused(self.item_ids, cells.columns)
         return Ratings(
-            user_ids, item_ids, users, items, cells.values, cells.weights, declared_scale=self.scale
+            *(user_ids, item_ids, users, items, cells.values, cells.weights),
+            declared_scale=self.scale,
+            user_attributes=self.user_attributes,
+            item_attributes=self.item_attributes,
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -227,3 +295,14 @@ def _drop_unused(ids: Ids, positions: Ints) -> tuple[Ids, Ints]:
     used = np.zeros(len(ids), bool)
     used[positions] = True
     return Ids(ids.texts[used]), (np.cumsum(used, dtype=np.int32) - 1)[positions]
+
+
+def _unrated(attributes: Attributes | None, rated: Ids) -> Ids:
+    if attributes is None:
+        return Ids(())
+    rows = attributes.rows_of(rated)
+    return Ids(np.delete(attributes.ids.texts, rows[rows != UNKNOWN]))
+
+
+def _covariates(encoding: Encoding | None, table: Attributes | None, ids: Ids) -> Covariates | None:
+    return None if encoding is None or table is None else encoding.transform(table, ids)

@@ -1,0 +1,61 @@
+"""Numbers as catalogues write them: `$1,299.00`, `12,50 €`, `90 min`, `15%`."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recco.compute.arrays import Floats
+from recco.ratings.cells import MAX_MAGNITUDE, TEXT, as_flags
+
+_AMOUNT = (
+    r"^(?P<sign>[+-]?)(?P<before>(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|jpy|inr|rs\.?)?) ?"
+    r"(?P<digits>[+-]?(?:[0-9]+(?:[.,' ][0-9]+)*\.?|[.,][0-9]+)(?:e[+-]?[0-9]+)?)"
+    r" ?(?P<after>(?:\p{Sc}|%|\pL{1,10}\.?)?)$"
+)
+_WITH_POINT = r"^[+-]?(([0-9]+|[1-9][0-9]{0,2}([,' ][0-9]{2,3})*[,' ][0-9]{3})(\.[0-9]*)?|\.[0-9]+)"
+_WITH_COMMA = r"^[+-]?(([0-9]+|[1-9][0-9]{0,2}([.' ][0-9]{3})+)(,[0-9]+)?|,[0-9]+)"
+_EXPONENT = r"(e[+-]?[0-9]+)?$"
+_FREE = r"^(free|gratis|kostenlos)\b"
+
+
+def amounts(texts: pa.Array) -> Floats:
+    """The number in each cell, or NaN.
+
+    A column has one decimal mark and one unit: those that most of its cells have. A cell in another
+    unit is NaN, since 500 g is not more than 2 kg.
+
+    >>> amounts(pa.array(["$1,299.50", "$5", "Free", "3 kg", None], TEXT)).tolist()
+    [1299.5, 5.0, 0.0, nan, nan]
+    """
+    encoded = texts.fill_null("").dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    counts = np.bincount(codes, minlength=len(encoded.dictionary))
+    spelt = pc.utf8_lower(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+    spelt = pc.replace_substring(spelt, "\u2212", "-")
+    parts = pc.extract_regex(spelt, _AMOUNT)
+    sign, before, digits, after = (part.fill_null("") for part in parts.flatten())
+
+    readable = {
+        mark: as_flags(pc.match_substring_regex(digits, pattern + _EXPONENT))
+        for mark, pattern in ((".", _WITH_POINT), (",", _WITH_COMMA))
+    }
+    mark = max(readable, key=lambda mark: counts[readable[mark]].sum())
+    bare = pc.replace_substring_regex(digits.filter(readable[mark]), f"[^0-9e+{mark}-]", "")
+    values = np.full(len(spelt), np.nan)
+    values[readable[mark]] = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
+    values[as_flags(pc.equal(sign, "-"))] *= -1
+
+    units = pc.binary_join_element_wise(before, after, pa.scalar("", TEXT))
+    units = pc.replace_substring_regex(units, r"(\pL\pL)s?\.?$", r"\1")  # 1 day, 2 days
+    has_unit = as_flags(pc.not_equal(units, "")) & ~np.isnan(values)
+    if has_unit.any():
+        unit_codes = units.dictionary_encode().indices.to_numpy()
+        usual = np.bincount(unit_codes[has_unit], counts[has_unit]).argmax()
+        values[has_unit & (unit_codes != usual)] = np.nan
+    values[as_flags(pc.match_substring_regex(spelt, _FREE))] = 0
+    return bounded(values)[codes]
+
+
+def bounded(values: Floats) -> Floats:
+    """Infinities, and the huge codes that stand for them, become blanks."""
+    return np.where(np.abs(values) <= MAX_MAGNITUDE, values, np.nan)
