@@ -65,7 +65,7 @@ def recommend(
         model = load_with_history(model_file, None if dask else ratings, reading)
         if history is not None:
             added = reading.ratings(history, lone_user=users[0] if users else "you")
-            model = with_newcomers(model, added)
+            model = model.with_state(with_newcomers(model.served_, added).state)
             users = users or (None if everybody else list(added.user_ids))
         allowed, excluded = (read_ids(path) if path else None for path in (allow, exclude))
         choices: dict[str, Any] = {"allow": allowed, "exclude": excluded, "rank_by": rank_by}
@@ -76,7 +76,7 @@ def recommend(
             write_table(titled, output)
 
         if not dask:
-            write(Recommender(model, n, **choices).frames(users))
+            write(Recommender(model.served_, n, **choices).frames(users))
             return
         from recco.interop.dask import ShardedLog, connect, recommend_all
 

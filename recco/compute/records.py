@@ -91,6 +91,29 @@ class Record:
                     raise ReccoError(f"{prefix}{spec.name} does not add up to its {axis}")
         return cls(**values)
 
+    @classmethod
+    def migrate(cls, arrays: dict[str, NDArray[Any]], version: int) -> dict[str, NDArray[Any]]:
+        """Turn this record's arrays, as a file of an older format `version` has them, into today's.
+
+        Override it after renaming or adding a field. Names are relative to this record, such as
+        "counts" or "members.offsets". Its parts are migrated afterwards, under today's names.
+        """
+        return arrays
+
+    @classmethod
+    def migrated(
+        cls, arrays: Mapping[str, NDArray[Any]], version: int, prefix: str = ""
+    ) -> dict[str, NDArray[Any]]:
+        """`arrays`, once `migrate` has been applied to this record and to all its parts."""
+        own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
+        result = {name: found for name, found in arrays.items() if not name.startswith(prefix)}
+        result |= {prefix + name: found for name, found in cls.migrate(own, version).items()}
+        types = get_type_hints(cls)
+        for spec in fields(cls):
+            if "aliases" in spec.metadata:
+                result = types[spec.name].migrated(result, version, f"{prefix}{spec.name}.")
+        return result
+
     def grown(self, sizes: Mapping[str, int]) -> Self:
         """A copy with the named axes lengthened. Arrays that have such an axis are new."""
         changes = {}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,14 +29,14 @@ from recco.predictors.bregman import BregmanPredictor
 from recco.ratings import Ids, Ratings
 from recco.ratings.frames import frame_columns
 from recco.ratings.roles import find_pair
-from recco.serving.habits import Habits
-from recco.serving.history import refuse_another_log
-from recco.serving.pairs import as_pairs, locate_pairs, warn_of_pairs
+from recco.serving.contract import ListModel, Model
+from recco.serving.habits import Habits, habits_of
+from recco.serving.history import fitted_part, refuse_another_log
+from recco.serving.pairs import as_pairs, warn_of_pairs
+from recco.serving.predicting import prediction_frame
 from recco.serving.recommending import Recommender, offered_items
 
 __all__ = ["ShardedLog", "check_fittable", "connect", "fit", "predict", "recommend_all"]
-
-Model = TypeVar("Model", bound=Predictor[Any])
 
 HABIT_CELLS = 20_000_000
 """Who takes what is learned on one worker, from a sample of users with about this many ratings."""
@@ -54,11 +54,7 @@ def check_fittable(model: Predictor[Any]) -> BregmanPredictor:
 
 def fit(model: Predictor[Any], ratings: Any, **options: Any) -> BregmanPredictor:
     """Fit a `BregmanPredictor` while the ratings stay on the workers. It keeps no history."""
-    model = check_fittable(model)
-    log = _as_log(ratings, options)
-    tables = model._fit_cells(log.cells, log.scale)
-    shape = len(log.user_ids), len(log.item_ids)
-    return model._set_fitted(tables, log.user_ids, log.item_ids, log.scale, None, shape)
+    return check_fittable(model).fit(_as_log(ratings, options))
 
 
 def predict(model: Predictor[Any], pairs: Any, **options: Any) -> Iterator[pd.DataFrame]:
@@ -100,7 +96,7 @@ def recommend_all(
     offered = model.item_ids_.texts[offered_items(model.item_ids_, allow, exclude)]
     choices: dict[str, Any] = {"n": n, "allow": offered, "rank_by": rank_by}
     if ratings is None:
-        (lister,) = keep([later(partial(Recommender, model, **choices))])
+        (lister,) = keep([later(partial(Recommender, model.served_, **choices))])
         names = model.user_ids_.texts
         n_tasks = min(max(worker_count(), len(names) // USERS_PER_TASK), len(names))
         parts = np.array_split(names, n_tasks)
@@ -133,17 +129,19 @@ def _predict(chosen: Any, model: Predictor[Any], frame: pd.DataFrame) -> pd.Data
         return None
     columns, data = frame_columns(frame)
     pairs = as_pairs({role: data[place] for role, place in find_pair(columns, chosen).items()})
-    return model._frame(pairs, *locate_pairs(model.user_ids_, model.item_ids_, pairs))
+    return prediction_frame(model.served_, pairs, warns=False)
 
 
-def _with_history(model: Model, users: Ints, items: Ints, cells: Triples) -> Model:
+def _with_history(model: Predictor[Any], users: Ints, items: Ints, cells: Triples) -> Model:
     """A copy whose history is just `cells`, whose rows and columns are `users` and `items`."""
     ids, positions = (model.user_ids_, model.item_ids_), (users[cells.rows], items[cells.columns])
-    return model._copy(model.parameters_, Ratings(*ids, *positions, cells.values, cells.weights))
+    history = Ratings(*ids, *positions, cells.values, cells.weights)
+    lists = ListModel(fitted_part(history, model.state_.users, model.state_.items))
+    return model.served_.changed(history=history, lists=lists)
 
 
 def _habits(model: Predictor[Any], users: Ints, items: Ints, sample: Triples) -> Habits:
-    return _with_history(model, users, items, sample)._habits
+    return habits_of(_with_history(model, users, items, sample))
 
 
 def _lists_of_shard(
@@ -155,10 +153,10 @@ def _lists_of_shard(
     shard: TripleCells,
 ) -> pd.DataFrame:
     local = _with_history(model, users, items, shard.triples)
-    local._habits = habits
+    local.state.cache["habits"] = habits
     lister = Recommender(local, **choices)
     if model.history_ is not None:  # a neighbourhood model predicts from the whole of its own
-        lister.model = model
+        lister.model = model.served_
     return _lists(model.user_ids_.texts[users], lister)
 
 

@@ -3,93 +3,152 @@
 import copy
 import os
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from functools import cached_property
-from pkgutil import resolve_name
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from recco.compute.arrays import UNKNOWN, Floats, Ints
+from recco.compute.arrays import Bools, Floats, Ints
+from recco.compute.covariates import Covariates
 from recco.compute.exposure import Exposure
+from recco.compute.query import Query
 from recco.compute.records import Record
 from recco.compute.triples import Triples
 from recco.errors import ReccoError
+from recco.predictors.registry import model_name
 from recco.ratings import Ids, Ratings, Scale
-from recco.serving import explanation, similarity, updating
-from recco.serving.habits import Habits
-from recco.serving.history import restored
-from recco.serving.pairs import (
-    Pairs,
-    as_pairs,
-    as_ratings,
-    is_on_dask,
-    locate_pairs,
-    warn_of_pairs,
-)
-from recco.serving.recommending import Recommender
+from recco.serving import explanation, files, predicting, similarity, updating
+from recco.serving.contract import ListModel, Model, Roster, State
+from recco.serving.contract import Side as Side
+from recco.serving.history import latest_day
+from recco.serving.pairs import as_ratings, is_on_dask
+from recco.serving.recommending import recommend
 
 Parameters = TypeVar("Parameters", bound=Record)
-Side = Literal["users", "items"]
-
-INTERVAL = (0.1, 0.9)
 
 
 class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     """A scikit-learn regressor whose X is (user, item) pairs.
 
     A subclass works in positions and never sees an id. It declares its fitted state as a `Record`
-    with axes named "users" and "items", and writes `_fit`, `_score` and `_fold_in`.
+    with axes named "users" and "items", and writes `_fit`, `_score` and `_fold_in`. The other
+    hooks are optional.
 
-    A fitted model has `parameters_`, `user_ids_`, `item_ids_`, `scale_` and `history_` (its
-    ratings, or None if it was saved without them). The first `n_fitted_users_` users and
-    `n_fitted_items_` items were in the fit; any others came through `with_ratings`.
+    Attributes
+    ----------
+    user_ids_, item_ids_ : Ids
+        The ids that the model knows. The first `n_fitted_users_` and `n_fitted_items_` had ratings
+        in the fit. The others were folded in.
+    scale_ : Scale
+        The range of ratings, to which predictions are clipped.
+    history_ : Ratings or None
+        The model's ratings. None if it was saved without them, or fitted on Dask.
+    now_ : float or None
+        The time of the latest rating in days since 1970, at which a pair without a time is
+        predicted. None if the fit had no times.
+    parameters_ : Record
+        The subclass's own arrays.
+    state_ : recco.serving.contract.State
+        All of the above, as one value.
     """
 
     parameters_type: ClassVar[type[Record]]
     needs_history: ClassVar[bool] = False
     """Whether `_score` reads the ratings, so that the model cannot be saved without them."""
+    uses_attributes: ClassVar[bool] = False
+    """Whether `_fit` reads the log's covariates, and later hooks `_covariates`."""
+
+    # What a subclass must write.
 
     @abstractmethod
     def _fit(self, ratings: Ratings) -> Parameters: ...
 
     @abstractmethod
     def _score(self, users: Ints, items: Ints) -> Floats:
-        """The expected rating of each pair, unclipped. Either position may be UNKNOWN."""
+        """The expected rating of each pair, unclipped, with time left out.
+
+        Either position may be UNKNOWN.
+        """
 
     @abstractmethod
     def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Parameters:
         """Fit some users (or items) afresh, holding all else still.
 
-        Row n of `ratings` belongs to `positions[n]` and may be empty; its columns are the other
-        side. The result must not depend on what `parameters_` held for these positions.
-        `parameters_` has already been `grown`, so the arrays of this side are this model's own and
-        may be written to.
+        Row n of `ratings` belongs to `positions[n]` and may be empty. Its columns are the other
+        side, and it has `times` if the fit had. The result must not depend on what `parameters_`
+        held for these positions. `parameters_` has already been `grown`, so the arrays of this
+        side are this model's own and may be written to.
         """
 
+    # What it may write.
+
+    def _score_at(self, query: Query) -> Floats:
+        """`_score` at each pair's time. The times are all known, or None if the fit had none."""
+        return self._score(query.users, query.items)
+
     def _score_items(self, users: Ints) -> Floats:
-        """`_score` for a block of users against every item, as (users, items)."""
+        """The scores at `now_` of a block of users against every item, as (users, items)."""
         n_items = len(self.item_ids_)
         items = np.tile(np.arange(n_items, dtype=np.int32), len(users))
-        return self._score(np.repeat(users, n_items), items).reshape(len(users), n_items)
+        query = self.state_.query(np.repeat(users, n_items), items)
+        return self._score_at(query).reshape(len(users), n_items)
 
-    def _quantiles(self, users: Ints, items: Ints, shares: tuple[float, ...]) -> Floats | None:
+    def _quantiles(self, query: Query, shares: tuple[float, ...]) -> Floats | None:
         """Predictive quantiles as (pairs, shares), if the model has a distribution."""
         return None
 
-    def _item_tastes(self) -> Floats | None:
-        """A vector an item, close for items that the same people like, if the model has them."""
+    def _factors(self, side: Side) -> Floats | None:
+        """The latent factors of a side as (members, factors), if the model has them."""
         return None
 
-    def _exposure(self) -> Exposure:
-        """Who takes what. Made when the first list is asked for, unless the model stores one."""
-        return Exposure.fit(self._fitted_cells())
+    def _item_vectors(self) -> Floats | None:
+        """A vector an item, close for items that the same people like."""
+        return self._factors("items")
+
+    def _exposure(self) -> Exposure | None:
+        """The SVD of who rated what, if the model keeps one, so that lists need not redo it."""
+        return None
+
+    def _attribute_effects(self, user: int, item: int) -> dict[str, float]:
+        """What each attribute adds to `_score`, in units of ratings.
+
+        The keys are "user.COLUMN" and "item.COLUMN". Either position may be UNKNOWN.
+        """
+        return {}
+
+    def _shareable(self, parameters: Parameters, rare_items: Bools) -> Parameters:
+        """Remove from `parameters` whatever else was learnt from fewer than 5 raters.
+
+        They have already lost their "users" and "user_features", and the rows of rare "items" and
+        "item_features" are blank. Afterwards `_fold_in` gives each rare item its prior. `self` is
+        still the whole model, except that `scale_` is that of the shareable file. Arrays may be
+        shared with `parameters_`, so return changed copies.
+        """
+        return parameters
 
     def _check_loaded(self) -> None:
         """Raise `ReccoError` if a file breaks a rule that the axes of its record cannot state."""
+
+    def _fit_on_dask(self, ratings: Any) -> State:
+        """Fit to a log that stays on Dask's workers."""
+        raise ReccoError(
+            f"Only bregman and its presets can be fitted on Dask, not {type(self).__name__}. "
+            "Choose one of those (-m bregman), or fit on one machine."
+        )
+
+    # What it may call.
+
+    def _covariates(self, side: Side, positions: Ints) -> Covariates | None:
+        """The encoded attributes of some members, or None if the fit had no table for `side`."""
+        return self.state_.roster(side).covariates(positions)
+
+    def _query(self, X: Any) -> Query:
+        """The positions and times of the caller's pairs, with a warning of unknown ids."""
+        return predicting.locate(self.served_.state, X)
+
+    # What users call.
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from `Ratings`, from a frame of ratings, or from pairs `X` with ratings `y`.
@@ -97,23 +156,29 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         A Dask frame of ratings is fitted where it lies, by `bregman` only, and leaves no history.
         """
         if y is None and sample_weight is None and is_on_dask(X):
-            return resolve_name("recco.interop.dask:fit")(self, X)  # an optional extra
+            self.state_ = self._fit_on_dask(X)
+            return self
         ratings = as_ratings(X, y, sample_weight)
         if len(ratings) == 0:
             raise ReccoError("There are no ratings to learn from.")
-        parameters = self._fit(ratings)
-        return self._set_fitted(
-            parameters, ratings.user_ids, ratings.item_ids, ratings.scale, ratings, ratings.shape
+        self.state_ = State(
+            self._fit(ratings),
+            Roster(ratings.user_ids, ratings.n_users),
+            Roster(ratings.item_ids, ratings.n_items),
+            ratings.scale,
+            ratings,
+            latest_day(ratings),
+            ListModel(ratings),
         )
+        return self
 
     def predict(self, X: Any) -> Floats:
         """The expected rating of each (user, item) pair, within the scale."""
-        return self._predict(*self._locate(X))
+        return predicting.expected_ratings(self.served_, self._query(X))
 
     def predict_frame(self, X: Any) -> pd.DataFrame:
         """Columns user, item, prediction, on_scale, low, high and known."""
-        pairs = as_pairs(X)
-        return self._frame(pairs, *self._locate(pairs))
+        return predicting.prediction_frame(self.served_, X)
 
     def recommend(
         self,
@@ -132,39 +197,94 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         that the user takes an item times the chance that they like it; "rating" is the unclipped
         prediction alone. Of equal items, the one that comes first in `item_ids_` wins.
         """
-        model = self
-        if history is not None:
-            history = as_ratings(history)
-            model = updating.with_newcomers(self, history)
-            users = history.user_ids if users is None else users
-        recommender = Recommender(model, n, allow=allow, exclude=exclude, rank_by=rank_by)
-        return pd.concat(recommender.frames(users), ignore_index=True)
-
-    def with_ratings(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """A new model that knows these ratings too, without a refit. It takes what `fit` takes."""
-        return updating.with_ratings(self, as_ratings(X, y, sample_weight))
+        return recommend(
+            self.served_, users, n, history=history, allow=allow, exclude=exclude, rank_by=rank_by
+        )
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
         """The `n` items most like `item`: columns rank, item and similarity."""
-        check_is_fitted(self)
-        return similarity.similar_items(self, item, n)
+        return similarity.similar_items(self.served_, item, n)
 
     def explain(self, user: Any, item: Any, n: int = 5) -> explanation.Explanation:
         """A prediction in parts, and the `n` ratings of the user's that bear most on it."""
-        return explanation.explain(self, user, item, n)
+        return explanation.explain(self.served_, user, item, n)
 
-    def save(self, path: str | os.PathLike[str], history: bool = True) -> None:
-        """Write a file for `recco.load`. It holds every rating unless `history` is false."""
-        from recco.predictors import storage  # which imports this module
-
-        check_is_fitted(self)
-        storage.save(self, path, history=history)
+    def with_ratings(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """A new model that knows these ratings too, without a refit. It takes what `fit` takes."""
+        updated = updating.with_ratings(self.served_, as_ratings(X, y, sample_weight))
+        return self.with_state(updated.state)
 
     def with_history(self, ratings: Any) -> Self:
         """A copy that holds its ratings again, for a model that was saved without them."""
-        check_is_fitted(self)
-        history = restored(as_ratings(ratings), self.user_ids_, self.item_ids_)
-        return self._copy(self.parameters_, updating.within_scale(history, self.scale_))
+        return self.with_state(updating.with_history(self.served_, as_ratings(ratings)).state)
+
+    def save(self, path: str | os.PathLike[str], history: bool = True) -> None:
+        """Write a file for `recco.load`. It holds every rating unless `history` is false."""
+        model, name = self.served_, model_name(type(self))
+        if not history and self.needs_history:
+            raise ReccoError(
+                f"{name} predicts from its ratings, so it cannot be saved without them."
+            )
+        files.write_model(path, name, self.get_params(deep=False), model, history)
+
+    def with_state(self, state: State) -> Self:
+        """A copy with these options and another `state_`. Loading and updating end with this."""
+        twin = copy.copy(self)
+        twin.state_ = state
+        return twin
+
+    @property
+    def served_(self) -> Model:
+        """The model as `recco.serving` takes it."""
+        return Model(
+            self._state,
+            score_at=self._score_at,
+            score_without_time=self._score,
+            score_items=self._score_items,
+            quantiles=self._quantiles,
+            fold_in=self._fold_in,
+            item_vectors=self._item_vectors,
+            exposure=self._exposure,
+            attribute_effects=self._attribute_effects,
+            shareable=self._shareable,
+            check_loaded=self._check_loaded,
+            with_state=self._served_with,
+        )
+
+    @property
+    def parameters_(self) -> Parameters:
+        return self._state.parameters
+
+    @property
+    def user_ids_(self) -> Ids:
+        return self._state.users.ids
+
+    @property
+    def item_ids_(self) -> Ids:
+        return self._state.items.ids
+
+    @property
+    def n_fitted_users_(self) -> int:
+        return self._state.users.n_fitted
+
+    @property
+    def n_fitted_items_(self) -> int:
+        return self._state.items.n_fitted
+
+    @property
+    def scale_(self) -> Scale:
+        return self._state.scale
+
+    @property
+    def history_(self) -> Ratings | None:
+        return self._state.history
+
+    @property
+    def now_(self) -> float | None:
+        return self._state.now
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "state_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -172,84 +292,11 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         tags.target_tags.required = False
         return tags
 
-    def _set_fitted(
-        self,
-        parameters: Parameters,
-        user_ids: Ids,
-        item_ids: Ids,
-        scale: Scale,
-        history: Ratings | None,
-        fitted_shape: tuple[int, int],
-    ) -> Self:
-        self.parameters_ = parameters
-        self.user_ids_, self.item_ids_ = user_ids, item_ids
-        self.scale_ = scale
-        self.history_ = history
-        self.n_fitted_users_, self.n_fitted_items_ = fitted_shape
-        self._memo: dict[str, Habits] = {}
-        self.__dict__.pop("_habits", None)
-        return self
+    @property
+    def _state(self) -> State:
+        if not self.__sklearn_is_fitted__():  # asked first, as scikit-learn's check is slow
+            check_is_fitted(self)
+        return self.state_
 
-    def _copy(self, parameters: Parameters, history: Ratings) -> Self:
-        fitted_shape = self.n_fitted_users_, self.n_fitted_items_
-        return copy.copy(self)._set_fitted(
-            parameters, history.user_ids, history.item_ids, self.scale_, history, fitted_shape
-        )
-
-    def _locate(self, X: Any) -> tuple[Ints, Ints]:
-        check_is_fitted(self)
-        pairs = as_pairs(X)
-        users, items = locate_pairs(self.user_ids_, self.item_ids_, pairs)
-        for noun, known, given, found in (
-            ("user", self.user_ids_, pairs.user_ids, users),
-            ("item", self.item_ids_, pairs.item_ids, items),
-        ):
-            warn_of_pairs(noun, int((found == UNKNOWN).sum()), len(found), known, given)
-        return users, items
-
-    def _predict(self, users: Ints, items: Ints) -> Floats:
-        return self.scale_.clip(self._score(users, items)) if len(users) else np.empty(0)
-
-    def _frame(self, pairs: Pairs | Ratings, users: Ints, items: Ints) -> pd.DataFrame:
-        prediction = self._predict(users, items)
-        quantiles = self._quantiles(users, items, (0.5, *INTERVAL)) if len(users) else None
-        if quantiles is None:
-            on_scale, low, high = self.scale_.snap(prediction), np.nan, np.nan
-        else:
-            on_scale, low, high = quantiles.T
-        known = np.array(["neither", "item", "user", "both"], dtype=object)
-        return pd.DataFrame(
-            {
-                "user": pairs.user_ids.texts[pairs.users],
-                "item": pairs.item_ids.texts[pairs.items],
-                "prediction": prediction,
-                "on_scale": on_scale,
-                "low": low,
-                "high": high,
-                "known": known[2 * (users != UNKNOWN) + (items != UNKNOWN)],
-            }
-        )
-
-    def _history(self) -> Ratings:
-        check_is_fitted(self)
-        if self.history_ is None:
-            raise ReccoError(
-                "This needs the model's ratings, and it was saved without them. Hand them back "
-                "with --ratings FILE, or in Python with model.with_history(ratings)."
-            )
-        return self.history_
-
-    def _fitted_cells(self) -> Triples:
-        """The history, less the users and items that were added after the fit."""
-        cells = self._history().triples
-        if cells.shape == (self.n_fitted_users_, self.n_fitted_items_):
-            return cells
-        cells = cells.take_rows(np.arange(self.n_fitted_users_))
-        cells = cells.select(cells.columns < self.n_fitted_items_)
-        return replace(cells, n_columns=self.n_fitted_items_)
-
-    @cached_property
-    def _habits(self) -> Habits:
-        if "habits" not in self._memo:
-            self._memo["habits"] = Habits.fit(self._fitted_cells(), self._exposure())
-        return self._memo["habits"].extended(self._history().triples)
+    def _served_with(self, state: State) -> Model:
+        return self.with_state(state).served_

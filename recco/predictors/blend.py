@@ -1,13 +1,14 @@
 """The layered and DeepCC predictors, mixed. Their errors differ, so they partly cancel."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from recco.compute.arrays import UNKNOWN, Floats, Ints, Seed
+from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, Seed
 from recco.compute.exposure import Exposure
+from recco.compute.query import Query
 from recco.compute.records import Record, part
 from recco.compute.triples import Triples
 from recco.deep.rating.model import LatentModel
@@ -18,8 +19,7 @@ from recco.predictors.base import Predictor, Side
 from recco.predictors.deepcc import DeepCCPredictor
 from recco.predictors.layered import PAIRS_PER_BLOCK, LayeredPredictor
 from recco.ratings import Ratings
-
-Part = TypeVar("Part", bound=Predictor[Any])
+from recco.serving.contract import Model
 
 TRIAL_EFFORT = 0.4
 """Of the layered fit that only serves to weigh the parts, relative to the final one."""
@@ -81,48 +81,61 @@ class BlendPredictor(Predictor[Blend]):
         return Blend(share, LayeredPredictor(effort, self.random_state)._fit(ratings), deepcc)
 
     def _score(self, users: Ints, items: Ints) -> Floats:
-        layered = self._layered._predict(users, items)
-        return layered + self.deepcc_share_ * (self._deepcc._predict(users, items) - layered)
+        return self._mixed(
+            self._layered.score_without_time(users, items),
+            self._deepcc.score_without_time(users, items),
+        )
 
-    def _quantiles(self, users: Ints, items: Ints, shares: tuple[float, ...]) -> Floats:
-        def quantiles(block: slice) -> Floats:
-            odds = Distribution.of_pairs(self.parameters_.layered, users[block], items[block])
-            return moved(odds, self._score(users[block], items[block])).quantiles(shares)
+    def _score_at(self, query: Query) -> Floats:
+        return self._mixed(self._layered.score_at(query), self._deepcc.score_at(query))
 
-        firsts = range(0, len(users), PAIRS_PER_BLOCK)
-        return np.concatenate([quantiles(slice(n, n + PAIRS_PER_BLOCK)) for n in firsts])
+    def _mixed(self, layered: Floats, deepcc: Floats) -> Floats:
+        layered, deepcc = self.scale_.clip(layered), self.scale_.clip(deepcc)
+        return layered + self.deepcc_share_ * (deepcc - layered)
+
+    def _quantiles(self, query: Query, shares: tuple[float, ...]) -> Floats:
+        def quantiles(block: Query) -> Floats:
+            odds = Distribution.of_pairs(self.parameters_.layered, block.users, block.items)
+            return moved(odds, self._score_at(block)).quantiles(shares)
+
+        firsts = range(0, len(query), PAIRS_PER_BLOCK)
+        return np.concatenate([quantiles(query[n : n + PAIRS_PER_BLOCK]) for n in firsts])
 
     def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Blend:
         return replace(
             self.parameters_,
-            layered=self._layered._fold_in(side, positions, ratings),
-            deepcc=self._deepcc._fold_in(side, positions, ratings),
+            layered=self._layered.fold_in(side, positions, ratings),
+            deepcc=self._deepcc.fold_in(side, positions, ratings),
         )
 
-    def _item_tastes(self) -> Floats:
-        return self._layered._item_tastes()
+    def _item_vectors(self) -> Floats | None:
+        return self._layered.item_vectors()
 
-    def _exposure(self) -> Exposure:
-        return self._layered._exposure()
+    def _exposure(self) -> Exposure | None:
+        return self._layered.exposure()
+
+    def _shareable(self, parameters: Blend, rare_items: Bools) -> Blend:
+        return replace(
+            parameters,
+            layered=self._layered.shareable(parameters.layered, rare_items),
+            deepcc=self._deepcc.shareable(parameters.deepcc, rare_items),
+        )
 
     def _check_loaded(self) -> None:
         check_number("deepcc_share", self.deepcc_share_, 0, 1)
-        self._deepcc._check_loaded()
-        self._layered._check_loaded()
+        self._deepcc.check_loaded()
+        self._layered.check_loaded()
 
     @property
-    def _layered(self) -> LayeredPredictor:
-        return self._as_fitted(LayeredPredictor(), self.parameters_.layered)
+    def _layered(self) -> Model:
+        return self._part(LayeredPredictor(), self.parameters_.layered)
 
     @property
-    def _deepcc(self) -> DeepCCPredictor:
-        return self._as_fitted(DeepCCPredictor(), self.parameters_.deepcc)
+    def _deepcc(self) -> Model:
+        return self._part(DeepCCPredictor(), self.parameters_.deepcc)
 
-    def _as_fitted(self, model: Part, parameters: Record) -> Part:
-        shape = self.n_fitted_users_, self.n_fitted_items_
-        return model._set_fitted(
-            parameters, self.user_ids_, self.item_ids_, self.scale_, self.history_, shape
-        )
+    def _part(self, predictor: Predictor[Any], parameters: Record) -> Model:
+        return predictor.with_state(replace(self.state_, parameters=parameters)).served_
 
 
 def best_share(first: Floats, second: Floats, held: Triples) -> float:
@@ -155,4 +168,4 @@ def _predict_held_out(
         np.where(counts > 0, np.cumsum(counts > 0) - 1, UNKNOWN).astype(np.int32)
         for counts in (kept.counts, kept.column_counts)
     )
-    return model._predict(users[held.rows], items[held.columns])
+    return model.scale_.clip(model.served_.score(users[held.rows], items[held.columns]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from recco.predictors.base import Predictor, Side
 from recco.predictors.bregman_tables import Tables
 from recco.progress import task
 from recco.ratings import Ratings, Scale
+from recco.serving.contract import ListModel, Roster, State
 
 if TYPE_CHECKING:
     from recco.bregman.data.shards import ShardedCells
@@ -105,6 +106,14 @@ class BregmanPredictor(Predictor[Tables]):
     def _fit(self, ratings: Ratings) -> Tables:
         return self._fit_cells(TripleCells(ratings.triples), ratings.scale)
 
+    def _fit_on_dask(self, ratings: Any) -> State:
+        from recco.distributed.log import ShardedLog  # Dask is an optional extra
+
+        log = ratings if isinstance(ratings, ShardedLog) else ShardedLog.read(ratings)
+        users, items = (Roster(ids, len(ids)) for ids in (log.user_ids, log.item_ids))
+        tables = self._fit_cells(log.cells, log.scale)
+        return State(tables, users, items, log.scale, None, None, ListModel(None))
+
     def _fit_cells(self, cells: TripleCells | ShardedCells, scale: Scale) -> Tables:
         divergence, rng = self._divergence(scale), generator(self.random_state)
         scheme = get_scheme(self.scheme).number
@@ -142,7 +151,7 @@ class BregmanPredictor(Predictor[Tables]):
         self.parameters_.admit(int(side == "items"), positions, ratings, self._problem())
         return self.parameters_
 
-    def _item_tastes(self) -> Floats | None:
+    def _item_vectors(self) -> Floats | None:
         """How much more than the others each user cluster likes the item."""
         tables = self.parameters_
         if self.n_user_clusters_ == 1 or self.scheme == 2:

@@ -114,7 +114,7 @@ class DeepCCPredictor(Predictor[LatentModel]):
         model.fold_in(own, other, positions, ratings)
         return model
 
-    def _item_tastes(self) -> Floats:
+    def _item_vectors(self) -> Floats:
         codes = self.parameters_.items.known.codes
         return codes - codes[: self.n_fitted_items_].mean(axis=0)
 

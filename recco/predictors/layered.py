@@ -7,6 +7,7 @@ import numpy as np
 
 from recco.compute.arrays import Floats, Ints, Seed, generator
 from recco.compute.exposure import Exposure
+from recco.compute.query import Query
 from recco.compute.threads import parallel_map
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_number
@@ -44,15 +45,15 @@ class LayeredPredictor(Predictor[Summary]):
 
     def predict_proba(self, X: Any) -> Floats:
         """The chance of each of `scale_.levels`, as (pairs, levels)."""
-        users, items = self._locate(X)
+        query = self._query(X)
         if self.scale_.levels is None:
             raise ReccoError("A continuous scale has no levels: use predict_at_least.")
-        return self._ask(users, items, lambda odds: np.abs(np.diff(odds.survival())))
+        return self._ask(query, lambda odds: np.abs(np.diff(odds.survival())))
 
     def predict_at_least(self, X: Any, ratings: Any) -> Floats:
         """The chance that each pair gets each of `ratings` or more, as (pairs, ratings)."""
         bars = np.array([check_number("A rating", bar, -np.inf) for bar in np.ravel(ratings)])
-        return self._ask(*self._locate(X), lambda odds: odds.at_least(bars))
+        return self._ask(self._query(X), lambda odds: odds.at_least(bars))
 
     def _settings(self, ratings: Ratings) -> Settings:
         effort = check_number("effort", self.effort, 0.01, 100)
@@ -65,17 +66,17 @@ class LayeredPredictor(Predictor[Summary]):
             return fit_layers(ratings.triples, levels, settings, rng, advance)
 
     def _score(self, users: Ints, items: Ints) -> Floats:
-        return self._ask(users, items, Distribution.mean)
+        return self._ask(Query(users, items), Distribution.mean)
 
-    def _quantiles(self, users: Ints, items: Ints, shares: tuple[float, ...]) -> Floats:
-        return self._ask(users, items, lambda odds: odds.quantiles(shares))
+    def _quantiles(self, query: Query, shares: tuple[float, ...]) -> Floats:
+        return self._ask(query, lambda odds: odds.quantiles(shares))
 
     def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Summary:
         add = add_users if side == "users" else add_items
         return add(self.parameters_, positions, ratings)
 
-    def _item_tastes(self) -> Floats:
-        return self.parameters_.items.tastes
+    def _factors(self, side: Side) -> Floats:
+        return getattr(self.parameters_, side).tastes
 
     def _exposure(self) -> Exposure:
         return self.parameters_.users.features.exposure
@@ -85,9 +86,9 @@ class LayeredPredictor(Predictor[Summary]):
         if not self.parameters_.is_consistent() or (levels and len(levels) != n_categories):
             raise ReccoError("the sizes of its layers disagree")
 
-    def _ask(self, users: Ints, items: Ints, question: Callable[[Distribution], Floats]) -> Floats:
+    def _ask(self, query: Query, question: Callable[[Distribution], Floats]) -> Floats:
         def answer(first: int) -> Floats:
-            block = slice(first, first + PAIRS_PER_BLOCK)
-            return question(Distribution.of_pairs(self.parameters_, users[block], items[block]))
+            block = query[first : first + PAIRS_PER_BLOCK]
+            return question(Distribution.of_pairs(self.parameters_, block.users, block.items))
 
-        return np.concatenate(parallel_map(answer, range(0, len(users) or 1, PAIRS_PER_BLOCK)))
+        return np.concatenate(parallel_map(answer, range(0, len(query) or 1, PAIRS_PER_BLOCK)))

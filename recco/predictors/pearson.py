@@ -113,7 +113,7 @@ class PearsonKNN(Predictor[Means]):
         return k, min_k, check_count("min_support", self.min_support, 1, MAX_OPTION)
 
     def _neighbourhood(self) -> tuple["_Index", Neighbourhood]:
-        history = self._history()
+        history = self.state_.ratings()
         if history not in _INDEXES:
             _INDEXES[history] = _Index.of(history)
         index = _INDEXES[history]

@@ -1,11 +1,9 @@
 """The one table of rating models. The command line, the harness and `load` all read it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from recco import specs
-
-if TYPE_CHECKING:
-    from recco.predictors.base import Predictor
+from recco.errors import ReccoError
 
 DEFAULT_MODEL = "layered"
 
@@ -26,6 +24,18 @@ MODELS = {
 }
 
 
-def make_predictor(spec: str, seed: int | None = 0) -> "Predictor[Any]":
-    """An unfitted model from a name and options, such as `bregman:scheme=4`."""
+def make_predictor(spec: str, seed: int | None = 0) -> Any:
+    """An unfitted `Predictor` from a name and options, such as `bregman:scheme=4`."""
     return specs.build(spec, MODELS, "model", random_state=seed)
+
+
+def model_name(model_class: type[Any]) -> str:
+    """The first name in the registry that stands for the class."""
+    target = f"{model_class.__module__}:{model_class.__qualname__}"
+    for name, entry in MODELS.items():
+        if entry == target:
+            return name
+    raise ReccoError(
+        f"{model_class.__name__} cannot be saved: a model file may name only a class in "
+        "recco.predictors.registry.MODELS. Add it there."
+    )

@@ -1,179 +1,19 @@
-"""Model files: arrays and JSON, never pickle. docs/files.md describes the format.
+"""Opening a saved model. `recco.serving.files` has the format."""
 
-Loading trusts nothing. A file can name only a class in the registry, and every shape and index is
-checked before a kernel sees it.
-"""
-
-from collections.abc import Mapping
-from dataclasses import asdict
-from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
 from recco import specs
-from recco.compute.arrays import Floats, Ints
-from recco.compute.triples import cell_order, is_sorted
-from recco.errors import MissingExtraError, ReccoError, check_count
-from recco.io.bundles import read_bundle, write_bundle
 from recco.io.sources import PathLike
 from recco.predictors.base import Predictor
 from recco.predictors.registry import MODELS
-from recco.ratings import Ids, Ratings, Scale
-from recco.ratings.cells import MAX_MAGNITUDE, pieces
-
-FORMAT_VERSION = 1
-STORED_TIME = np.dtype("datetime64[us]")
-
-Arrays = Mapping[str, NDArray[Any]]
-
-
-def save(model: Predictor[Any], path: PathLike, history: bool = True) -> None:
-    """Write a fitted model atomically. The file holds every rating unless `history` is false."""
-    name = model_name(type(model))
-    if not history and model.needs_history:
-        raise ReccoError(f"{name} predicts from its ratings, so it cannot be saved without them.")
-    metadata = {
-        "format_version": FORMAT_VERSION,
-        "model": name,
-        "options": {key: _plain(key, value) for key, value in model.get_params(deep=False).items()},
-        "scale": {key: _plain(key, value) for key, value in asdict(model.scale_).items()},
-        "n_fitted_users": int(model.n_fitted_users_),
-        "n_fitted_items": int(model.n_fitted_items_),
-        "users": list(model.user_ids_),
-        "items": list(model.item_ids_),
-    }
-    arrays = model.parameters_.to_arrays("parameters.")
-    if history and model.history_ is not None:
-        arrays |= _history_arrays(model.history_)
-    write_bundle(path, metadata, arrays)
+from recco.serving.files import read_model
 
 
 def load(path: PathLike) -> Predictor[Any]:
     """Read a model that `save` wrote. No code in the file is run."""
-    metadata, arrays = read_bundle(path, "recco model")
-    version = metadata.get("format_version") if isinstance(metadata, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ReccoError(
-            f"{path} has format version {version}, and this recco reads up to {FORMAT_VERSION}. "
-            "Install a newer recco, or fit the model again."
-        )
-    try:
-        check_count("format_version", version)
-        return _rebuild(metadata, arrays)
-    except MissingExtraError:
-        raise
-    except (ValueError, TypeError, KeyError, OverflowError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise ReccoError(f"{path} is not a sound model: {cause}. Fit it again.") from None
+    return read_model(path, _unfitted)
 
 
-def model_name(model_class: type[Any]) -> str:
-    """The first name in the registry that stands for the class."""
-    target = f"{model_class.__module__}:{model_class.__qualname__}"
-    for name, entry in MODELS.items():
-        if entry == target:
-            return name
-    raise ReccoError(
-        f"{model_class.__name__} cannot be saved: a model file may name only a class in "
-        "recco.predictors.registry.MODELS. Add it there."
-    )
-
-
-def _plain(key: str, value: Any) -> Any:
-    """An option as JSON holds it."""
-    if value is None or isinstance(value, bool | str):
-        return value
-    if isinstance(value, np.bool_ | Integral | Real):
-        return value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, list | tuple):
-        return [_plain(key, inner) for inner in value]
-    if isinstance(value, np.random.Generator | np.random.RandomState):
-        return None  # its state has moved on, so it could not repeat the fit anyway
-    raise ReccoError(
-        f"This model cannot be saved: its option {key} is a {type(value).__name__}, and a model "
-        "file holds no code. Give the option by its name, if it has one."
-    )
-
-
-def _rebuild(metadata: dict[str, Any], arrays: Arrays) -> Predictor[Any]:
-    model_class, _ = specs.look_up(str(metadata["model"]), MODELS, "model")
-    options = dict(metadata["options"])
-    model = model_class(**{k: tuple(v) if isinstance(v, list) else v for k, v in options.items()})
-    user_ids, item_ids = _ids(metadata["users"]), _ids(metadata["items"])
-    lengths = {"users": len(user_ids), "items": len(item_ids)}
-    parameters = model.parameters_type.from_arrays(arrays, lengths, "parameters.")
-    fitted_shape = tuple(
-        check_count(f"n_fitted_{side}", metadata[f"n_fitted_{side}"], 1, lengths[side])
-        for side in ("users", "items")
-    )
-    scale = Scale(**metadata["scale"])
-    history = None
-    if "history.users" in arrays or model.needs_history:
-        history = _history(arrays, user_ids, item_ids, scale)
-    model._set_fitted(parameters, user_ids, item_ids, scale, history, fitted_shape)
-    model._check_loaded()
-    return model
-
-
-def _ids(texts: Any) -> Ids:
-    if not (
-        isinstance(texts, list) and set(map(type, texts)) == {str} and len(set(texts)) == len(texts)
-    ):
-        raise ReccoError("its ids are not distinct texts")
-    return Ids(texts)
-
-
-def _history_arrays(ratings: Ratings) -> dict[str, NDArray[Any]]:
-    """The log sorted by user and item, in the narrowest types that hold it exactly."""
-    in_order = is_sorted(ratings.users, ratings.items)
-    order = slice(None) if in_order else cell_order(ratings.users, ratings.items, ratings.shape)
-    arrays = {
-        "history.users": ratings.users.astype(np.min_scalar_type(ratings.n_users))[order],
-        "history.items": ratings.items.astype(np.min_scalar_type(ratings.n_items))[order],
-    }
-    for name, values in (("values", ratings.values), ("weights", ratings.weights)):
-        if values is not None:
-            levels = np.sort(pd.unique(values))
-            arrays[f"history.{name}.levels"] = levels
-            arrays[f"history.{name}"] = _places(values, levels)[order]
-    if ratings.times is not None:
-        arrays["history.times"] = ratings.times.astype(STORED_TIME).view(np.int64)[order]
-    return arrays
-
-
-def _places(values: Floats, levels: Floats) -> Ints:
-    narrow = np.min_scalar_type(len(levels))
-    return np.concatenate(
-        [np.searchsorted(levels, piece).astype(narrow) for piece in pieces(values)]
-    )
-
-
-def _history(arrays: Arrays, user_ids: Ids, item_ids: Ids, scale: Scale) -> Ratings:
-    shape = (arrays["history.users"].size,)
-
-    def places(name: str, length: int) -> Ints:
-        found = arrays[f"history.{name}"]
-        if found.shape != shape or found.dtype.kind != "u" or found.max() >= length:
-            raise ReccoError(f"history.{name} has the wrong length or points outside its table")
-        return found
-
-    def numbers(name: str, low: float, high: float) -> Floats:
-        levels = arrays[f"history.{name}.levels"].astype(np.float64).ravel()
-        if not ((low <= levels) & (levels <= high)).all():
-            raise ReccoError(f"history.{name} are out of range")
-        return levels[places(name, len(levels))]
-
-    users = places("users", len(user_ids)).astype(np.int32)
-    items = places("items", len(item_ids)).astype(np.int32)
-    if not is_sorted(users, items):
-        raise ReccoError("its history is out of order")
-    values = numbers("values", -MAX_MAGNITUDE, MAX_MAGNITUDE)
-    weights = numbers("weights", 5e-324, MAX_MAGNITUDE) if "history.weights" in arrays else None
-    if (times := arrays.get("history.times")) is not None:
-        if times.shape != shape or times.dtype != np.int64:
-            raise ReccoError("history.times has the wrong length or type")
-        times = times.view(STORED_TIME)
-    return Ratings(user_ids, item_ids, users, items, values, weights, times, scale)
+def _unfitted(name: str, options: dict[str, Any]) -> Predictor[Any]:
+    model_class, _ = specs.look_up(name, MODELS, "model")
+    return model_class(**options)

@@ -6,13 +6,14 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recco.compute.arrays import UNKNOWN, Ints
+from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.errors import ReccoError
 
 _WHOLE_NUMBER = re.compile(r"0*([1-9][0-9]*|0)(?:\.0+)?")
@@ -25,13 +26,16 @@ RESPELT_SHARE = 0.5
 class Ids:
     """Distinct ids, each at a position.
 
+    They are compared as `texts`. If the caller gave them as `integers`, results show them so.
+
     >>> ids, positions = Ids.encode(["ann", 12, " ann", 12.0, "007"])
     >>> list(ids), positions.tolist()
     (['12', '007', 'ann'], [2, 0, 2, 0, 1])
     """
 
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str], *, integers: bool = False) -> None:
         self.texts: NDArray[np.object_] = np.fromiter(texts, dtype=object)
+        self.integers = integers
         self._index = pd.Index(self.texts, dtype=object)
 
     @classmethod
@@ -51,6 +55,18 @@ class Ids:
 
     def __iter__(self) -> Any:
         return iter(self.texts)
+
+    def __contains__(self, value: Any) -> bool:
+        return id_text(value) in self._index
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """The ids as results show them: integers if they came as such, and otherwise text."""
+        return self.texts.astype(np.int64) if self.integers else self.texts
+
+    def take(self, positions: Ints | Bools) -> Ids:
+        """Some of the ids, of the same type."""
+        return Ids(self.texts[positions], integers=self.integers)
 
     def __repr__(self) -> str:
         return f"Ids({len(self):,}: {self.sample()})"

@@ -7,7 +7,7 @@ ratings one at a time. So both are true of any predictor, whatever is inside it.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,11 @@ from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.triples import Triples
 from recco.errors import check_count
 from recco.ratings import Ids, Ratings
-from recco.serving.pairs import as_pairs, locate_one
+from recco.serving.contract import Model
+from recco.serving.pairs import locate_one
+from recco.serving.predicting import locate
 from recco.serving.similarity import similarities
 from recco.serving.updating import absorb
-
-if TYPE_CHECKING:
-    from recco.predictors.base import Predictor
 
 MAX_TRIALS = 100
 """The most ratings that are tried. Each trial refits the user, so the cost is this many refits."""
@@ -43,18 +42,19 @@ class Explanation:
     """The user's own rating of the item, if there is one."""
 
 
-def explain(model: Predictor[Any], user: Any, item: Any, n: int) -> Explanation:
+def explain(model: Model, user: Any, item: Any, n: int) -> Explanation:
     check_count("n", n, 0, MAX_TRIALS)
-    history = model._history().triples
-    user = locate_one(model.user_ids_, user, "user")[0]
-    item = locate_one(model.item_ids_, item, "item")[0]
-    users, items = model._locate(as_pairs([(user, item)]))
+    history = model.state.ratings().triples
+    user = locate_one(model.state.users.ids, user, "user")[0]
+    item = locate_one(model.state.items.ids, item, "item")[0]
+    query = locate(model.state, [(user, item)])
+    users, items = query.users, query.items
 
-    neither, user_alone, item_alone, both = model._score(
+    neither, user_alone, item_alone, both = model.score(
         np.array([UNKNOWN, users[0], UNKNOWN, users[0]], np.int32),
         np.array([UNKNOWN, UNKNOWN, items[0], items[0]], np.int32),
     ).tolist()
-    prediction = float(model.scale_.clip(np.asarray(both)))
+    prediction = float(model.state.scale.clip(np.asarray(both)))
     parts = {
         "overall": neither,
         "user": user_alone - neither,
@@ -65,13 +65,13 @@ def explain(model: Predictor[Any], user: Any, item: Any, n: int) -> Explanation:
 
     rated = history.take_rows(users[users != UNKNOWN])
     own = rated.values[rated.columns == items[0]]
-    rated = rated.select(rated.columns < model.n_fitted_items_)
+    rated = rated.select(rated.columns < model.state.items.n_fitted)
     trials = _worth_trying(model, rated, items[0])
     influences = _influences(model, rated, trials, items[0])
     best = np.argsort(-np.abs(influences), kind="stable")[:n]
     evidence = pd.DataFrame(
         {
-            "item": model.item_ids_.texts[rated.columns[trials[best]]],
+            "item": model.state.items.ids.texts[rated.columns[trials[best]]],
             "rating": rated.values[trials[best]],
             "influence": influences[best],
         }
@@ -79,35 +79,35 @@ def explain(model: Predictor[Any], user: Any, item: Any, n: int) -> Explanation:
     return Explanation(user, item, prediction, parts, evidence, float(own[0]) if len(own) else None)
 
 
-def _worth_trying(model: Predictor[Any], rated: Triples, item: int) -> Ints:
+def _worth_trying(model: Model, rated: Triples, item: int) -> Ints:
     """The user's other ratings; of very many, the surprising ones of items like this one."""
     cells = np.flatnonzero(rated.columns != item)
     if len(cells) <= MAX_TRIALS:
         return cells
     others = rated.columns[cells]
-    surprise = rated.values[cells] - model._score(np.full_like(others, UNKNOWN), others)
+    surprise = rated.values[cells] - model.score(np.full_like(others, UNKNOWN), others)
     promise = surprise - surprise.mean()
     if item != UNKNOWN:
         promise *= similarities(model, item)[others]
     return cells[np.argsort(-np.abs(promise), kind="stable")[:MAX_TRIALS]]
 
 
-def _influences(model: Predictor[Any], rated: Triples, trials: Ints, item: int) -> Floats:
+def _influences(model: Model, rated: Triples, trials: Ints, item: int) -> Floats:
     """Add copies of the user, each lacking one rating, and compare them with a complete copy."""
     if len(trials) == 0:
         return np.empty(0)
     kept = np.tile(rated.columns != item, (len(trials) + 1, 1))
     kept[np.arange(len(trials)), trials] = False
     rows, cells = np.nonzero(kept)
-    copies = np.arange(len(kept), dtype=np.int32) + len(model.user_ids_)
+    copies = np.arange(len(kept), dtype=np.int32) + len(model.state.users.ids)
     names = (f" {position}" for position in copies)  # no real id starts with a space
     ratings = Ratings(
-        Ids([*model.user_ids_, *names]),
-        model.item_ids_,
+        Ids([*model.state.users.ids, *names]),
+        model.state.items.ids,
         copies[rows],
         rated.columns[cells],
         rated.values[cells],
         None if rated.weights is None else rated.weights[cells],
     )
-    scores = absorb(model, ratings)._score(copies, np.full_like(copies, item))
+    scores = absorb(model, ratings).score(copies, np.full_like(copies, item))
     return scores[-1] - scores[:-1]

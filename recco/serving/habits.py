@@ -11,6 +11,7 @@ from scipy.special import expit
 from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.exposure import DAMPING, Exposure, row_sums
 from recco.compute.triples import Triples
+from recco.serving.contract import Model
 
 LIKING_SLOPE = 2.0
 """Log-odds of liking for each standard deviation that a prediction lies above the mean rating."""
@@ -90,6 +91,18 @@ class Habits:
 
     def chance_of_liking(self, scores: Floats) -> Floats:
         return expit(LIKING_SLOPE * (scores - self.mean) / self.spread)
+
+
+def habits_of(model: Model) -> Habits:
+    """The habits of the fit, extended to the items that have been added since."""
+    state = model.state
+    if "habits" not in state.cache:
+        history, lists = state.ratings(), state.lists
+        if lists.record is None:
+            cells = (lists.ratings or history).triples
+            lists.record = Habits.fit(cells, model.exposure() or Exposure.fit(cells))
+        state.cache["habits"] = lists.record.extended(history.triples)
+    return state.cache["habits"]
 
 
 def _taper(squared_strengths: Floats) -> Floats:

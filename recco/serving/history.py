@@ -5,14 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from recco.compute.arrays import Ints
+from recco.compute.arrays import Bools, Ints
 from recco.compute.threads import parallel_map
 from recco.compute.triples import cell_order, is_sorted
 from recco.errors import ReccoError
 from recco.ratings import Ids, Ratings
+from recco.ratings.times import as_days
+from recco.serving.contract import Roster
 
 _ABSENT = {"weights": np.float64(1), "times": np.datetime64("NaT", "s")}
 _COLUMNS = ("users", "items", "values", *_ABSENT)
+
+
+def latest_day(ratings: Ratings) -> float | None:
+    """The time of the last rating in days since 1970, if any has a time."""
+    if ratings.times is None or not len(ratings):
+        return None
+    latest = np.fmax.reduce(ratings.times)
+    return None if np.isnat(latest) else float(as_days(latest))
+
+
+def fitted_part(history: Ratings, users: Roster, items: Roster) -> Ratings:
+    """The history, less the users and items that were added after the fit."""
+    if history.shape == (users.n_fitted, items.n_fitted):
+        return history
+    kept = rows_of(history, (history.users < users.n_fitted) & (history.items < items.n_fitted))
+    user_ids, item_ids = (side.ids.take(np.arange(side.n_fitted)) for side in (users, items))
+    return replace(kept, user_ids=user_ids, item_ids=item_ids)
+
+
+def rows_of(ratings: Ratings, keep: Bools | Ints) -> Ratings:
+    """Some of the ratings. Unlike `Ratings.subset`, this keeps every id at its position."""
+    columns = {name: getattr(ratings, name) for name in _COLUMNS}
+    return replace(ratings, **{name: old[keep] for name, old in columns.items() if old is not None})
 
 
 def renumbered(ratings: Ratings, user_ids: Ids, item_ids: Ids) -> Ratings:
@@ -80,11 +105,7 @@ def merged(history: Ratings, added: Ratings) -> Ratings:
 def _sorted(ratings: Ratings) -> Ratings:
     if is_sorted(ratings.users, ratings.items):
         return ratings
-    order = cell_order(ratings.users, ratings.items, ratings.shape)
-    columns = {name: getattr(ratings, name) for name in _COLUMNS}
-    return replace(
-        ratings, **{name: old[order] for name, old in columns.items() if old is not None}
-    )
+    return rows_of(ratings, cell_order(ratings.users, ratings.items, ratings.shape))
 
 
 def _places(history: Ratings, added: Ratings) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recco.compute.arrays import UNKNOWN, Ints
+from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.errors import ReccoError, warn
 from recco.ratings import Ids, Ratings
 from recco.ratings.frames import pair_columns
@@ -21,10 +21,12 @@ class Pairs:
     item_ids: Ids
     users: Ints
     items: Ints
+    days: Floats | None = None
 
 
 def is_on_dask(table: Any) -> bool:
-    return hasattr(table, "__dask_graph__")
+    """Whether this is a Dask frame, or a `ShardedLog` that was read from one."""
+    return hasattr(table, "__dask_graph__") or hasattr(table, "shards")
 
 
 def as_pairs(pairs: Any) -> Pairs | Ratings:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,11 @@ from recco.compute.threads import parallel_map, single_threaded_blas, thread_cou
 from recco.errors import ReccoError, check_choice, check_count, warn
 from recco.progress import task
 from recco.ratings import Ids
-from recco.serving.pairs import locate_ids, spellings
+from recco.serving.contract import Model
+from recco.serving.habits import habits_of
+from recco.serving.pairs import as_ratings, locate_ids, spellings
 from recco.serving.ranking import best_cells, block_size, leave_out_seen, list_frame
-
-if TYPE_CHECKING:
-    from recco.predictors.base import Predictor
+from recco.serving.updating import with_newcomers
 
 RANK_BY = {"merit": "well-liked popular items", "rating": "the best-rated items"}
 """Each order, and what it gives an unknown user."""
@@ -28,12 +28,21 @@ Picks = tuple[Ints, Ints, Floats]
 """The entries of a block's lists, in order: the user's row, the item and the unclipped score."""
 
 
+def recommend(model: Model, users: Any, n: int, *, history: Any, **options: Any) -> pd.DataFrame:
+    """All that `Predictor.recommend` does."""
+    if history is not None:
+        history = as_ratings(history)
+        model = with_newcomers(model, history)
+        users = history.user_ids if users is None else users
+    return pd.concat(Recommender(model, n, **options).frames(users), ignore_index=True)
+
+
 class Recommender:
     """Lists of one length and kind, for any users. The options are those of `recommend`."""
 
     def __init__(
         self,
-        model: Predictor[Any],
+        model: Model,
         n: int = 10,
         *,
         allow: Any = None,
@@ -43,20 +52,20 @@ class Recommender:
         check_choice("rank_by", rank_by, RANK_BY)
         self.model = model
         self.rank_by = rank_by
-        self.history = model._history().triples
-        self.items = offered_items(model.item_ids_, allow, exclude)
+        self.history = model.state.ratings().triples
+        self.items = offered_items(model.state.items.ids, allow, exclude)
         self.n = min(check_count("n", n), len(self.items))
-        self.places = np.full(len(model.item_ids_), UNKNOWN)
+        self.places = np.full(len(model.state.items.ids), UNKNOWN)
         self.places[self.items] = np.arange(len(self.items))
         if rank_by == "merit":
-            self.habits = model._habits
+            self.habits = habits_of(model)
             self.loadings, self.floors = self.habits.of_items(self.items)
 
     def frames(self, users: Any = None) -> Iterator[pd.DataFrame]:
         """The lists in pieces, at least one, so that a caller need never hold them all."""
-        names, positions = locate_ids(self.model.user_ids_, users, "user")
+        names, positions = locate_ids(self.model.state.users.ids, users, "user")
         _warn_of_unknown(
-            self.model.user_ids_,
+            self.model.state.users.ids,
             Ids(names[positions == UNKNOWN]),
             len(names),
             f"users are unknown to the model, and get {RANK_BY[self.rank_by]}.",
@@ -67,8 +76,10 @@ class Recommender:
         with task("Ranking items", len(firsts)) as advance:
             for first in firsts:
                 rows, items, scores = self._picks(positions[first : first + size])
-                item_names = self.model.item_ids_.texts[items]
-                yield list_frame(names[first:], rows, item_names, self.model.scale_.clip(scores))
+                item_names = self.model.state.items.ids.texts[items]
+                yield list_frame(
+                    names[first:], rows, item_names, self.model.state.scale.clip(scores)
+                )
                 advance()
 
     def _picks(self, users: Ints) -> Picks:
@@ -88,7 +99,7 @@ class Recommender:
 
     def _by_rating(self, users: Ints) -> Picks:
         if 2 * len(self.items) > len(self.places):
-            scores = self.model._score_items(users).take(self.items, axis=1)
+            scores = self.model.score_items(users).take(self.items, axis=1)
         else:
             every_cell = np.arange(len(users) * len(self.items))
             scores = self._scored(users, every_cell)[2].reshape(len(users), -1)
@@ -126,7 +137,7 @@ class Recommender:
     def _scored(self, users: Ints, cells: Ints) -> Picks:
         rows, places = np.divmod(cells, len(self.items))
         items = self.items[places]
-        return rows, items, self.model._score(users[rows], items) if len(cells) else np.empty(0)
+        return rows, items, self.model.score(users[rows], items) if len(cells) else np.empty(0)
 
 
 def offered_items(known: Ids, allow: Any, exclude: Any) -> Ints:

@@ -5,44 +5,40 @@ and an added item to all its raters. Nothing depends on the order in which ratin
 adding them in two steps equals adding them at once.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from recco.compute.arrays import UNKNOWN, Ints
+from recco.compute.triples import Triples
 from recco.errors import ReccoError, warn
 from recco.ratings import Ratings, Scale
-from recco.serving.history import merged, renumbered
+from recco.serving.contract import ListModel, Model, Side, State
+from recco.serving.history import fitted_part, latest_day, merged, renumbered, restored
 from recco.serving.pairs import spellings
-
-if TYPE_CHECKING:
-    from recco.predictors.base import Predictor
-
-Model = TypeVar("Model", bound="Predictor[Any]")
 
 CONTINUOUS_STEP = 0.05
 """The share of a continuous scale's span that counts as one step."""
 
 
 def with_ratings(model: Model, ratings: Ratings) -> Model:
-    added = renumbered(ratings, model._history().user_ids, model.item_ids_)
-    anchored = added.items < model.n_fitted_items_
-    newcomers = np.arange(len(model.user_ids_), added.n_users)
+    added = renumbered(ratings, model.state.users.ids, model.state.items.ids)
+    anchored = added.items < model.state.items.n_fitted
+    newcomers = np.arange(len(model.state.users.ids), added.n_users)
     if n_adrift := len(np.setdiff1d(newcomers, added.users[anchored])):
         warn(
             f"{n_adrift:,} of {len(newcomers):,} new users rated no item that the fit saw, so the "
             "model cannot tell their taste."
-            + ("" if anchored.any() else spellings(model.item_ids_, ratings.item_ids, "item"))
+            + ("" if anchored.any() else spellings(model.state.items.ids, ratings.item_ids, "item"))
         )
-    return absorb(model, _weighed_like(model._history(), within_scale(added, model.scale_)))
+    return absorb(
+        model, _weighed_like(model.state.ratings(), within_scale(added, model.state.scale))
+    )
 
 
 def with_newcomers(model: Model, ratings: Ratings) -> Model:
     """`with_ratings` for the sake of these users' lists, which unknown items cannot shape."""
-    history = model._history()
+    history = model.state.ratings()
     if n_known := np.count_nonzero(history.user_ids.locate(ratings.user_ids, "user") != UNKNOWN):
         warn(
             f"{n_known:,} of the {ratings.n_users:,} users in the history are known to the model. "
@@ -58,40 +54,58 @@ def with_newcomers(model: Model, ratings: Ratings) -> Model:
     return with_ratings(model, ratings.subset(known)) if known.any() else model
 
 
+def with_history(model: Model, ratings: Ratings) -> Model:
+    state = model.state
+    history = within_scale(restored(ratings, state.users.ids, state.items.ids), state.scale)
+    lists = ListModel(fitted_part(history, state.users, state.items), state.lists.record)
+    return model.changed(history=history, lists=lists)
+
+
 def absorb(model: Model, added: Ratings) -> Model:
     """A copy of `model` that has learned `added`, whose ids start with the model's own."""
-    history = model._history()
-    sizes = {"users": added.n_users}
-    if added.n_items > model.n_fitted_items_:  # otherwise no item changes, and none is copied
-        sizes["items"] = added.n_items
-    updated = model._copy(model.parameters_.grown(sizes), merged(history, added))
-
-    newcomers = np.arange(history.n_users, added.n_users, dtype=np.int32)
-    users = np.union1d(added.users[added.items < model.n_fitted_items_], newcomers)
-    if (users >= model.n_fitted_users_).all():
-        updated._memo = model._memo  # the fitted cells are the same, so one SVD serves both
-    _refit_users(updated, users)
-    _refit_added_items(updated, np.unique(added.users), history.n_items)
-    return updated
-
-
-def _refit_users(model: Predictor[Any], users: Ints) -> None:
-    if len(users):
-        cells = model._history().triples.take_rows(users)
-        anchored = cells.select(cells.columns < model.n_fitted_items_)
-        model.parameters_ = model._fold_in("users", users, anchored)
+    old = model.state
+    updated = model.changed(
+        parameters=old.parameters.grown({"users": added.n_users}),
+        users=replace(old.users, ids=added.user_ids),
+        items=replace(old.items, ids=added.item_ids),
+        history=merged(old.ratings(), added),
+        now=None if old.now is None else max(old.now, latest_day(added) or old.now),
+    )
+    if added.n_items > old.items.n_fitted:  # otherwise no item changes, and none is copied
+        parameters = updated.state.parameters.grown({"items": added.n_items})
+        updated = updated.changed(parameters=parameters)
+    newcomers = np.arange(len(old.users.ids), added.n_users, dtype=np.int32)
+    users = np.union1d(added.users[added.items < old.items.n_fitted], newcomers)
+    updated = _refit_users(updated, users)
+    return _refit_added_items(updated, np.unique(added.users), len(old.items.ids))
 
 
-def _refit_added_items(model: Predictor[Any], changed_users: Ints, first_new_item: int) -> None:
+def _refit_users(model: Model, users: Ints) -> Model:
+    cells = _cells(model.state).take_rows(users)
+    return _folded(model, "users", users, cells.select(cells.columns < model.state.items.n_fitted))
+
+
+def _refit_added_items(model: Model, changed_users: Ints, first_new_item: int) -> Model:
     """Refit the items added now, and those added earlier whose raters have changed."""
-    cells = model._history().triples
+    cells = _cells(model.state)
     stale = np.arange(cells.n_columns) >= first_new_item
     stale[cells.take_rows(changed_users).columns] = True
-    stale[: model.n_fitted_items_] = False
-    if stale.any():
-        items = np.flatnonzero(stale).astype(np.int32)
-        raters = cells.select(stale[cells.columns]).transposed.take_rows(items)
-        model.parameters_ = model._fold_in("items", items, raters)
+    stale[: model.state.items.n_fitted] = False
+    if not stale.any():
+        return model
+    items = np.flatnonzero(stale).astype(np.int32)
+    raters = cells.select(stale[cells.columns]).transposed.take_rows(items)
+    return _folded(model, "items", items, raters)
+
+
+def _folded(model: Model, side: Side, positions: Ints, cells: Triples) -> Model:
+    return (
+        model.changed(parameters=model.fold_in(side, positions, cells)) if len(positions) else model
+    )
+
+
+def _cells(state: State) -> Triples:
+    return state.ratings().triples if state.now is None else state.ratings().timed_triples
 
 
 def _weighed_like(history: Ratings, added: Ratings) -> Ratings:

@@ -46,7 +46,8 @@ def test_merit_order_equals_the_plain_formula(model):
     scores = model._score_items(np.arange(cells.n_rows))
     merit = np.where(mask, -1, taking / (1 + np.exp(-2 * (scores - mean) / spread)))
 
-    listed = merit[model._locate(model.recommend(n=3))].reshape(-1, 3)
+    query = model._query(model.recommend(n=3))
+    listed = merit[query.users, query.items].reshape(-1, 3)
     assert_allclose(listed, -np.sort(-merit)[:, :3], rtol=1e-3)
 
 

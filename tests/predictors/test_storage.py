@@ -12,8 +12,8 @@ import recco
 from recco import BiasPredictor, BregmanPredictor, Ratings, ReccoError
 from recco.bregman.divergences import get_divergence
 from recco.io.bundles import read_bundle, write_bundle
-from recco.predictors.registry import MODELS, make_predictor
-from recco.predictors.storage import FORMAT_VERSION, model_name
+from recco.predictors.registry import MODELS, make_predictor, model_name
+from recco.serving.files import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
 
@@ -107,7 +107,8 @@ def test_any_cut_or_changed_byte_is_refused(saved, path):
     for at in [*range(0, len(content), 29), len(content) - 1]:
         for damaged in (content[:at], content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]):
             path.write_bytes(damaged)
-            with pytest.raises(ReccoError, match=r"cut short|not a recco model"):
+            # One bit of each zip entry marks it as encrypted.
+            with pytest.raises(ReccoError, match=r"cut short|not a recco model|needs a password"):
                 recco.load(path)
 
 

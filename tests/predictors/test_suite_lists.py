@@ -119,7 +119,7 @@ def test_similar_items_share_their_fans(model):
     assert similar["rank"].tolist() == [1, 2, 3, 4, 5]
     assert "4" not in similar.item.tolist()
     assert similar.similarity.is_monotonic_decreasing
-    if model._item_tastes() is not None:  # here, who rated what says nothing
+    if model._item_vectors() is not None:  # here, who rated what says nothing
         assert (similar.item.astype(int) % 2 == 0).all()
 
 
@@ -149,7 +149,7 @@ def test_influence_is_the_change_when_a_rating_is_left_out(model, log, held_out)
 
     def score(ratings):
         twin = model.with_ratings(ratings.assign(user="twin"))
-        return twin._score(*twin._locate([("twin", item)]))[0]
+        return twin._score_at(twin._query([("twin", item)]))[0]
 
     expected = [score(own) - score(own[own.item != other]) for other in evidence.item]
     assert_allclose(evidence.influence, expected, atol=1e-5)

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from recco import Ratings, ReccoWarning
-from recco.predictors.registry import MODELS, make_predictor
-from recco.predictors.storage import FORMAT_VERSION, model_name
+from recco.predictors.registry import MODELS, make_predictor, model_name
+from recco.serving.files import FORMAT_VERSION
 
 VARIANTS = {
     "idiv3": "idiv3",

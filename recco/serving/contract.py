@@ -1,0 +1,109 @@
+"""All that serving knows of a fitted model: its `State`, and a few functions of positions.
+
+Nothing in this package imports a predictor. `Predictor.served_` gives the `Model` of any of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from recco.compute.arrays import Bools, Floats, Ints
+from recco.compute.covariates import Covariates
+from recco.compute.exposure import Exposure
+from recco.compute.query import Query
+from recco.compute.records import Record
+from recco.compute.triples import Triples
+from recco.errors import ReccoError
+from recco.ratings import Ids, Ratings, Scale
+
+Side = Literal["users", "items"]
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    """The users of a model, or its items. The first `n_fitted` had ratings in the fit."""
+
+    ids: Ids
+    n_fitted: int
+
+    def covariates(self, positions: Ints) -> Covariates | None:
+        """The encoded attributes of some members, if the fit had a table for this side."""
+        return None
+
+
+@dataclass(eq=False)
+class ListModel:
+    """What lists learn from a fit's ratings, on first use. Updated copies of a model share it."""
+
+    ratings: Ratings | None
+    """As they were at the fit, under the fitted ids. None if they are not at hand."""
+    record: Any = None
+    """A `Record` whose "items" axis has the fitted items, and which has no row for a user."""
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Everything that a predictor has learnt or been told. Its files hold just this."""
+
+    parameters: Any
+    """The predictor's own `Record`."""
+    users: Roster
+    items: Roster
+    scale: Scale
+    history: Ratings | None
+    """Under the ids of `users` and `items`. None if the model was saved without its ratings."""
+    now: float | None
+    """The time of the latest rating, in days since 1970, if the fit had times."""
+    lists: ListModel
+    cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    """For what is derived from this state. A state made by `replace` starts with an empty one."""
+
+    def roster(self, side: Side) -> Roster:
+        return self.users if side == "users" else self.items
+
+    def ratings(self) -> Ratings:
+        """The history, for work that cannot do without it."""
+        if self.history is None:
+            raise ReccoError(
+                "This needs the model's ratings, and it was saved without them. Hand them back "
+                "with --ratings FILE, or in Python with model.with_history(ratings)."
+            )
+        return self.history
+
+    def query(self, users: Ints, items: Ints, times: Floats | None = None) -> Query:
+        """Pairs at their `times`, or at `now` where they have none. Without `now`, at no time."""
+        if self.now is None:
+            return Query(users, items)
+        if times is None:
+            return Query(users, items, np.full(len(users), self.now))
+        return Query(users, items, np.where(np.isnan(times), self.now, times))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A state, and the predictor's hooks bound to it. `Predictor` describes each hook."""
+
+    state: State
+    score_at: Callable[[Query], Floats]
+    score_without_time: Callable[[Ints, Ints], Floats]
+    score_items: Callable[[Ints], Floats]
+    quantiles: Callable[[Query, tuple[float, ...]], Floats | None]
+    fold_in: Callable[[Side, Ints, Triples], Record]
+    item_vectors: Callable[[], Floats | None]
+    exposure: Callable[[], Exposure | None]
+    attribute_effects: Callable[[int, int], dict[str, float]]
+    shareable: Callable[[Any, Bools], Record]
+    check_loaded: Callable[[], None]
+    with_state: Callable[[State], Model]
+
+    def score(self, users: Ints, items: Ints) -> Floats:
+        """The expected rating of each pair at `state.now`, unclipped."""
+        return self.score_at(self.state.query(users, items))
+
+    def changed(self, **fields: Any) -> Model:
+        """The same predictor with some fields of its state replaced."""
+        return self.with_state(replace(self.state, **fields))
