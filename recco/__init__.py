@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from recco import hooks
+
 if TYPE_CHECKING:
     from recco import cluster as cluster
     from recco import datasets as datasets
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from recco.errors import ReccoError as ReccoError
     from recco.errors import ReccoWarning as ReccoWarning
     from recco.evaluation.harness import evaluate as evaluate
+    from recco.io.attributes import read_attributes as read_attributes
     from recco.io.logs import read_ratings as read_ratings
     from recco.io.titles import read_titles as read_titles
     from recco.predictors.base import Predictor as Predictor
@@ -20,8 +23,10 @@ if TYPE_CHECKING:
     from recco.predictors.bregman import BregmanPredictor as BregmanPredictor
     from recco.predictors.deepcc import DeepCCPredictor as DeepCCPredictor
     from recco.predictors.layered import LayeredPredictor as LayeredPredictor
+    from recco.predictors.mean import MeanPredictor as MeanPredictor
     from recco.predictors.pearson import PearsonKNN as PearsonKNN
     from recco.predictors.storage import load as load
+    from recco.ratings import Attributes as Attributes
     from recco.ratings import Ratings as Ratings
     from recco.ratings import Scale as Scale
     from recco.report.segments import segment as segment
@@ -29,12 +34,14 @@ if TYPE_CHECKING:
 # Names resolve on first use, so that `recco --help` starts without NumPy.
 _SUBPACKAGES = ("cluster", "datasets", "interop")
 _HOMES = {
+    "Attributes": "ratings",
     "BiasPredictor": "predictors.bias",
     "BlendPredictor": "predictors.blend",
     "BregmanPredictor": "predictors.bregman",
     "DeepCCPredictor": "predictors.deepcc",
     "Divergence": "bregman.divergences",
     "LayeredPredictor": "predictors.layered",
+    "MeanPredictor": "predictors.mean",
     "PearsonKNN": "predictors.pearson",
     "Predictor": "predictors.base",
     "Ratings": "ratings",
@@ -43,6 +50,7 @@ _HOMES = {
     "Scale": "ratings",
     "evaluate": "evaluation.harness",
     "load": "predictors.storage",
+    "read_attributes": "io.attributes",
     "read_ratings": "io.logs",
     "read_titles": "io.titles",
     "segment": "report.segments",
@@ -61,3 +69,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted(__all__)
+
+
+def _read_attribute_file(path: Any, noun: str) -> Any:
+    from recco.io.attributes import read_raw_table
+
+    return read_raw_table(path, noun)
+
+
+hooks.read_attribute_file = _read_attribute_file
