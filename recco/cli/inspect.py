@@ -4,20 +4,39 @@ from typing import TYPE_CHECKING, Any
 
 from recco.cli.console import print_json, print_line, print_table
 from recco.cli.options import Json
-from recco.cli.reading import RatingsArgument, Reading, left_out, reads_ratings
+from recco.cli.reading import (
+    ItemTable,
+    RatingsArgument,
+    Reading,
+    UserTable,
+    left_out,
+    reads_ratings,
+)
 from recco.io import account
 
 if TYPE_CHECKING:
-    from recco.ratings import Ratings
+    from recco.ratings import Attributes, Encoding, Ids, Ratings
 
 MAX_LEVELS_SHOWN = 21
+MAX_EXAMPLE_LENGTH = 40
 
 
 @reads_ratings
-def inspect(ratings: RatingsArgument, as_json: Json = False, *, reading: Reading) -> None:
-    """Show what a rating log holds, and how it was read."""
-    log = reading.quietly(ratings)
-    summary = _summarise(log)
+def inspect(
+    ratings: RatingsArgument,
+    users: UserTable = None,
+    items: ItemTable = None,
+    as_json: Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Show what a rating log and its attributes hold, and how they were read."""
+    log = reading.with_tables(reading.quietly(ratings), users, items)
+    tables = {
+        "user": _summarise_table(log.user_attributes, log.user_encoding, log.user_ids),
+        "item": _summarise_table(log.item_attributes, log.item_encoding, log.item_ids),
+    }
+    summary = _summarise(log) | {f"{noun}_attributes": table for noun, table in tables.items()}
     if as_json:
         print_json(summary)
         return
@@ -31,6 +50,46 @@ def inspect(ratings: RatingsArgument, as_json: Json = False, *, reading: Reading
             ([f"{level:g}", f"{count:,}", f"{count / len(log):.1%}"] for level, count in rows),
             left=(),
         )
+    for noun, table in tables.items():
+        if table:
+            _print_attributes(noun, table)
+
+
+def _summarise_table(
+    attributes: "Attributes | None", encoding: "Encoding | None", rated: "Ids"
+) -> dict[str, Any] | None:
+    if attributes is None or encoding is None:
+        return None
+    columns, n_joined = attributes.describe(), attributes.count_among(rated)
+    columns["n_features"] = [encoding.widths.get(name, 0) for name in attributes.kinds]
+    return {
+        **{name: fact for name, fact in attributes.source.items() if name != "n_unreadable"},
+        "n_ids": len(attributes),
+        "n_joined": n_joined,
+        "n_unrated": len(attributes) - n_joined,
+        "n_missing": len(rated) - n_joined,
+        "columns": columns.to_dict("records"),
+    }
+
+
+def _print_attributes(noun: str, table: dict[str, Any]) -> None:
+    def row(column: dict[str, Any]) -> list[str]:
+        example = column["example"]
+        if len(example) > MAX_EXAMPLE_LENGTH:
+            example = example[: MAX_EXAMPLE_LENGTH - 3] + "..."
+        counts = (f"{column[f'n_{what}']:,}" for what in ("filled", "unreadable", "features"))
+        return [column["column"], column["kind"], *counts, example]
+
+    rows, n_rated = account.counted(table["n_rows"], "row"), table["n_joined"] + table["n_missing"]
+    print_line()
+    print_line(f"{'File':<9}{table['file']}: {rows}; {account.file_format(table)}")
+    print_line(
+        f"{'Joined':<9}{table['n_joined']:,} of the log's {account.counted(n_rated, noun)}, by "
+        f"column {table['id_column']}; {table['n_unrated']:,} more have no rating"
+    )
+    print_line()
+    header = ["column", "kind", "filled", "unreadable", "features", "example"]
+    print_table(header, map(row, table["columns"]), left=(0, 1, 5))
 
 
 def _summarise(log: "Ratings") -> dict[str, Any]:

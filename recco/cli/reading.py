@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -126,10 +126,19 @@ class Reading:
         )
         intake = ratings.intake
         _note(what, intake.source["files"], left_out(intake), intake.time_doubt)
-        ratings = with_tables(ratings, users, items)
+        ratings = self.with_tables(ratings, users, items)
         for attributes, rated in tables_of(ratings):
             note_attributes(attributes, rated)
         return ratings
+
+    def with_tables(self, ratings: "Ratings", users: Path | None, items: Path | None) -> "Ratings":
+        from recco.io.attributes import read_raw_table
+
+        tables = (
+            path and replace(read_raw_table(path, noun), dates=self.dates)
+            for noun, path in (("user", users), ("item", items))
+        )
+        return ratings.with_attributes(*tables)
 
     def pairs(self, paths: Paths) -> "pd.DataFrame":
         """Read the pairs to predict, and say on standard error how."""
@@ -152,14 +161,6 @@ class Reading:
         return {name: getattr(self, name) for name in names}
 
 
-def with_tables(ratings: "Ratings", users: Path | None, items: Path | None) -> "Ratings":
-    from recco.io.attributes import read_raw_table
-
-    return ratings.with_attributes(
-        users and read_raw_table(users, "user"), items and read_raw_table(items, "item")
-    )
-
-
 def tables_of(ratings: "Ratings") -> list[tuple["Attributes", "Ids"]]:
     """Each table of attributes, with the ids on its side that have ratings."""
     sides = (ratings.user_attributes, ratings.user_ids), (ratings.item_attributes, ratings.item_ids)
@@ -168,11 +169,11 @@ def tables_of(ratings: "Ratings") -> list[tuple["Attributes", "Ids"]]:
 
 def note_attributes(attributes: "Attributes", rated: "Ids") -> None:
     """Say on standard error how a table was read, and how many of its ids are among `rated`."""
-    n_joined, noun = int((attributes.rows_of(rated) >= 0).sum()), attributes.noun
+    noun, n_joined = attributes.noun, attributes.count_among(rated)
     note(
         f"Read {account.counted(len(attributes), noun)} from {attributes.source['file']} "
-        f"({attributes.describe_kinds()}): {n_joined:,} of the {len(rated):,} known, and "
-        f"{len(attributes) - n_joined:,} more."
+        f"({attributes.describe_kinds()}): {n_joined:,} of the {len(rated):,} that have ratings, "
+        f"and {len(attributes) - n_joined:,} more."
     )
 
 

@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,8 @@ from recco.ratings import kinds as attribute_kinds
 from recco.ratings.cells import plain
 from recco.ratings.header_words import name_key, names_rows, role_of
 from recco.ratings.published import with_known_headers
-from recco.ratings.raw_tables import RawTable, check_limit
+from recco.ratings.raw_tables import RawTable, check_limit, from_frame
+from recco.ratings.times import DATE_ORDERS
 
 _MEMBERS = {
     "item": r"(?i)(movies?|titles|items)\.\w+|u\.item",
@@ -33,6 +36,7 @@ def read_attributes(
     *,
     id_column: str | int | None = None,
     kinds: Mapping[str, attribute_kinds.Kind] | None = None,
+    dates: str | None = None,
     **dialect: Any,
 ) -> Attributes:
     """Read a table of attributes, where `Ratings.with_attributes` would guess wrong.
@@ -47,6 +51,8 @@ def read_attributes(
         The column of ids, by name or by number from 1.
     kinds : dict, optional
         For any column, "category", "tags", "number", "date", "text" or "vector".
+    dates : {"day-first", "month-first"}, optional
+        For a column in which every date could be either, as 01/02/2024 could.
     **dialect
         `separator`, `header`, `encoding` and `sheet`, as for `read_ratings`.
 
@@ -56,9 +62,10 @@ def read_attributes(
     Attributes(2 users; job: category)
     """
     check_choice("side", side, _MEMBERS)
-    if isinstance(source, str | os.PathLike):
-        source = read_raw_table(source, side, **dialect)
-    attributes = as_attributes(source, side, id_column=id_column, kinds=kinds)
+    check_choice("dates", dates, (None, *DATE_ORDERS))
+    is_file = isinstance(source, str | os.PathLike)
+    table = read_raw_table(source, side, **dialect) if is_file else from_frame(source, side)
+    attributes = as_attributes(replace(table, dates=dates), side, id_column=id_column, kinds=kinds)
     for name in kinds or ():
         check_choice("A column in kinds", name, attributes.kinds)
     return attributes
@@ -66,6 +73,8 @@ def read_attributes(
 
 def read_raw_table(path: PathLike, noun: str, **dialect: Any) -> RawTable:
     """All the cells of a file. It stops at a limit as soon as it has read that far."""
+    if Path(path).is_file():
+        check_limit(str(path), Path(path).stat().st_size, raw_tables.MAX_BYTES, "bytes of cells")
     kind = Kind(2, _is_header, member=_MEMBERS[noun])
     with open_table(path, kind, Dialect(**dialect)) as table:
         width, batches, n_rows, n_bytes = table.columns.width, [], 0, 0

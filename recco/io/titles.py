@@ -1,112 +1,76 @@
-"""The titles and tags of items."""
+"""The titles and tags of items: the part of their attributes that is shown to people."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from recco.errors import ReccoError, warn
-from recco.io.headers import words_above_numbers
-from recco.io.layout import Cells, Kind
-from recco.io.reader import open_table
+from recco.io.attributes import read_raw_table
 from recco.io.sources import PathLike
-from recco.io.table import Dialect
-from recco.ratings.cells import shown
-from recco.ratings.columns import Columns
-from recco.ratings.header_words import name_key, names_rows, role_of
-from recco.ratings.ids import id_text
+from recco.ratings import Ids
+from recco.ratings.cells import as_flags, shown
+from recco.ratings.header_words import name_key
+from recco.ratings.joining import find_key, row_ids, warn_of_better_key
+from recco.ratings.kinds import TITLE, convert, kind_of, split_header
+from recco.ratings.raw_tables import RawTable
 
-_TITLE = "(primary|movie|item|product|book|film|song|track|game)?(title|name)|label|titel|titre"
-_TAGS = "genres?|tags?|categor(y|ies)"
-
-# MovieLens 100K (24 columns) and EachMovie (18) flag these genres in their last columns.
-_FLAGS = {
-    24: "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "
-    "Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western",
-    18: "Action Animation Art/Foreign Classic Comedy Drama Family Horror Romance Thriller",
-}
-_NO_TAG = ("", "unknown", "(no genres listed)", "\\N")
+_TAGS = "genres?|tags?|categor(y|ies)|class"
 
 
-def read_titles(path: PathLike, **dialect: Any) -> pd.DataFrame:
+def read_titles(path: PathLike, *, known: Ids | None = None, **dialect: Any) -> pd.DataFrame:
     """Read the columns item, title and tags (a tuple of words), with a row an item.
 
     Any table of ids and titles will do, as do MovieLens's, MovieTweetings' and EachMovie's files.
-    An item with a blank title gets its id. The dialect's options are those of `read_ratings`.
+    An item with a blank title gets its id, and one with two titles keeps the first.
+
+    Parameters
+    ----------
+    path : path
+    known : Ids, optional
+        The items whose titles are wanted. If few join, a warning names a column that would.
+    **dialect
+        `separator`, `header`, `encoding` and `sheet`, as for `read_ratings`.
     """
-    kind = Kind(2, _is_header, member=r"(?i)(movies?|titles|items)\.\w+|u\.item")
-    rows: dict[str, tuple[str, str, tuple[str, ...]]] = {}
-    clashes = []
-    with open_table(path, kind, Dialect(**dialect)) as table:
-        item_place, title_place = _find_item_and_title(table.columns, table.name)
-        tag_places, genres = _find_tags(table.columns, (item_place, title_place))
-        for batch in table.batches([item_place, title_place, *tag_places]):
-            columns = (column.to_pylist() for column in batch.columns)
-            for line, raw_item, title, *cells in zip(batch.lines, *columns, strict=True):
-                if raw_item is None or not (item := id_text(raw_item)):
-                    raise ReccoError(
-                        f"{table.origin} {line}: the item column is blank. "
-                        "Fill in the id, or delete the row."
-                    )
-                title = _tidy(title) or item
-                if rows.setdefault(item, (item, title, _tags(cells, genres)))[1] != title:
-                    clashes.append(f"{shown(item)}, on {table.unit} {line}")
-    if not rows:
-        raise ReccoError(f"{table.name} holds no titles.")
-    if clashes:
+    table = read_raw_table(path, "item", **dialect)
+    key = find_key(table, "item", known)
+    title_place, tag_places = _find_title_and_tags(table, key)
+    ids, positions = row_ids(table, key, "item")
+    if known is not None:
+        warn_of_better_key(table, key, ids, known, "item")
+
+    items, cells = ids.texts[positions], convert(table.columns[title_place], "text")
+    titles = np.where(as_flags(cells.is_valid()), cells.to_numpy(zero_copy_only=False), items)
+    firsts = np.unique(positions, return_index=True)[1]
+    if len(clashes := np.flatnonzero(titles != titles[firsts][positions])):
         warn(
             f"{table.name} gives a second title to an item in {len(clashes):,} rows, such as "
-            f"{clashes[0]}. The first title is kept."
+            f"{shown(items[clashes[0]])}, on {table.unit} {table.lines[clashes[0]]}. "
+            "The first title is kept."
         )
-    return pd.DataFrame(list(rows.values()), columns=["item", "title", "tags"])
+    rows = np.sort(firsts)
+    tags: list[tuple[str, ...]] = [()] * len(rows)
+    for place in tag_places:
+        more = convert(table.columns[place], "tags", table.headers[place]).take(rows).to_pylist()
+        tags = [tuple(dict.fromkeys([*a, *(b or ())])) for a, b in zip(tags, more, strict=True)]
+    return pd.DataFrame({"item": items[rows], "title": titles[rows], "tags": tags})
 
 
-def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
-    names_id = any(role_of(cell) == "item" or (cell and names_rows(cell)) for cell in first[:1])
-    names_title = any(re.fullmatch(_TITLE, name_key(cell)) for cell in first)
-    is_numbered = any(cell.strip().isdecimal() for cell in first)
-    return not is_numbered and (names_id or names_title or words_above_numbers(first[:1], below))
-
-
-def _find_item_and_title(columns: Columns, name: str) -> tuple[int, int]:
-    places = [n for n in range(columns.width) if not columns.names or columns.names[n]]
-    titles = columns.named(["title", _TITLE], places)[:1]
-    others = [place for place in places if place not in titles + columns.named([_TAGS], places)]
-    items = [n for n in others if columns.names and role_of(columns.names[n]) == "item"]
-    items = columns.named([".*id"], items) or items or columns.named(["id"], others) or others
-    if titles and not others and columns.names and not columns.names[0]:
-        items = [0]  # pandas writes an index of ids without a name
-    titles = titles or [n for n in others if n not in items[:1] and not columns.holds_numbers(n)]
-    if not (items and titles):
-        raise ReccoError(
-            f"{name} needs a column of item ids and one of titles, and has {columns.listing()}. "
-            "Head them item and title."
-        )
-    return items[0], titles[0]
-
-
-def _find_tags(columns: Columns, taken: tuple[int, int]) -> tuple[list[int], list[str] | None]:
-    """The columns that hold tags and, if these are flags, the genre of each."""
-    free = [place for place in range(columns.width) if place not in taken]
-    if columns.names:
-        return columns.named([_TAGS], free), None
-    genres = _FLAGS.get(columns.width, "").split()
-    flags = free[len(free) - len(genres) :]
-    if genres and all(set(columns.cells(place)) <= {"0", "1", "-1"} for place in flags):
-        return flags, genres
-    return free if len(free) == 1 and not columns.holds_numbers(free[0]) else [], None
-
-
-def _tidy(cell: Any) -> str:
-    return "" if cell is None else unicodedata.normalize("NFC", str(cell).strip())
-
-
-def _tags(cells: list[Any], genres: list[str] | None) -> tuple[str, ...]:
-    if genres:
-        words = [genre for genre, flag in zip(genres, cells, strict=True) if "1" in flag]
-    else:
-        lists = (c if isinstance(c, list) else re.split("[|,;]", str(c or "")) for c in cells)
-        words = [_tidy(word).strip(" []'\"") for listed in lists for word in listed]
-    return tuple(dict.fromkeys(word for word in words if word not in _NO_TAG))
+def _find_title_and_tags(table: RawTable, key: int) -> tuple[int, list[int]]:
+    keys = {n: name_key(split_header(h)[0]) for n, h in enumerate(table.headers) if n != key}
+    tags = [place for place in keys if re.fullmatch(_TAGS, keys[place])]
+    for pattern in ("title", TITLE, "label"):
+        for place in keys:
+            if re.fullmatch(pattern, keys[place]):
+                return place, tags
+    for place in keys:
+        if place not in tags and kind_of("", table.columns[place], "item") != "number":
+            return place, tags
+    labels = ", ".join(
+        table.label(n).removeprefix("column ") for n in range(len(table.headers))[:12]
+    )
+    raise ReccoError(
+        f"{table.name} needs a column of item ids and one of titles, and has {labels}. "
+        "Head them item and title."
+    )

@@ -40,6 +40,8 @@ def amounts(texts: pa.Array) -> Floats:
         for mark, pattern in ((".", _WITH_POINT), (",", _WITH_COMMA))
     }
     mark = max(readable, key=lambda mark: counts[readable[mark]].sum())
+    if (readable["."] == readable[","]).all() and _points_mark_thousands(digits):
+        mark = ","
     bare = pc.replace_substring_regex(digits.filter(readable[mark]), f"[^0-9e+{mark}-]", "")
     values = np.full(len(spelt), np.nan)
     values[readable[mark]] = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
@@ -54,6 +56,15 @@ def amounts(texts: pa.Array) -> Floats:
         values[has_unit & (unit_codes != usual)] = np.nan
     values[as_flags(pc.match_substring_regex(spelt, _FREE))] = 0
     return bounded(values)[codes]
+
+
+def _points_mark_thousands(digits: pa.Array) -> bool:
+    """Beside 950, 1.250 is more than a thousand: whatever wrote 950 would have written 1.25."""
+    has_comma, has_hundreds, has_whole, is_padded = (
+        pc.any(pc.match_substring_regex(digits, pattern)).as_py()
+        for pattern in (",", "^[0-9]{3}$", "^[1-9][0-9]*$", r"\...0$")
+    )
+    return not has_comma and bool(has_hundreds or (has_whole and is_padded))
 
 
 def bounded(values: Floats) -> Floats:

@@ -16,11 +16,11 @@ from scipy import sparse
 
 from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.errors import ReccoError
-from recco.ratings.cells import TEXT, shown
+from recco.ratings.cells import TEXT, as_flags, shown
 from recco.ratings.conditions import meets
 from recco.ratings.header_words import name_key
 from recco.ratings.ids import Ids
-from recco.ratings.kinds import TITLE, TYPES, Kind, convert
+from recco.ratings.kinds import MANY_VALUES, MOST, SAMPLE_CELLS, TITLE, TYPES, Kind, convert
 from recco.ratings.packing import Arrays, pack_column, unpack_column, unpacking
 from recco.ratings.terms import incidence, whole
 
@@ -72,6 +72,21 @@ class Attributes:
         kinds = [f"{name}: {kind}" for name, kind in self.kinds.items()]
         return ", ".join(kinds[:8] + [f"{len(kinds) - 8} more"] * (len(kinds) > 8)) or "no columns"
 
+    def describe(self) -> pd.DataFrame:
+        """A row for each column: its kind, counts of its cells, and its first value as read."""
+        lost = self.source.get("n_unreadable", {})
+        rows = [
+            {
+                "column": name,
+                "kind": kind,
+                "n_filled": len(self) - self.columns[name].null_count,
+                "n_unreadable": lost.get(name, 0),
+                "example": _example(self.columns[name], kind),
+            }
+            for name, kind in self.kinds.items()
+        ]
+        return pd.DataFrame(rows, columns=["column", "kind", "n_filled", "n_unreadable", "example"])
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """The columns as a frame, indexed by id. Tags and vectors are lists."""
@@ -87,19 +102,28 @@ class Attributes:
         texts = ids.texts if isinstance(ids, Ids) else list(ids)
         return self._index.get_indexer(pd.Index(texts, dtype=object))
 
+    def count_among(self, ids: Ids) -> int:
+        """How many of `ids` have a row."""
+        return int((self.rows_of(ids) != UNKNOWN).sum())
+
     def cells(self, name: str, rows: Ints) -> pa.Array:
         """A column at some rows; blank where the row is UNKNOWN."""
         return self.columns[name].take(pa.array(rows, mask=rows == UNKNOWN))
 
-    @property
+    @cached_property
     def title_column(self) -> str | None:
-        """The column that names the items, if there is one."""
+        """The column that names the items: by its header, or else by holding distinct phrases."""
         worded = [name for name, kind in self.kinds.items() if kind in ("text", "category")]
-        for pattern in ("title", TITLE) if self.noun == "item" else ():
+        if self.noun != "item" or not worded:
+            return None
+        for pattern in ("title", TITLE):
             for name in worded:
                 if re.fullmatch(pattern, name_key(name)):
                     return name
-        return None
+        cells = self.columns[worded[0]][:SAMPLE_CELLS].drop_null().to_pylist()
+        n_phrases = sum(" " in cell or not cell.isascii() for cell in cells)
+        are_distinct = len(set(cells)) >= max(MANY_VALUES, MOST * len(cells))
+        return worded[0] if are_distinct and 4 * n_phrases >= len(cells) else None
 
     def titles(self, ids: Ids | Iterable[str]) -> list[str] | None:
         """The title of each of `ids`, empty where it has none; None if there are no titles."""
@@ -135,7 +159,7 @@ class Attributes:
         """Some of the rows."""
         rows = np.arange(len(self))[rows]
         columns = {name: self.cells(name, rows) for name in self.columns}
-        return Attributes(self.noun, Ids(self.ids.texts[rows]), columns, self.kinds)
+        return Attributes(self.noun, self.ids.take(rows), columns, self.kinds)
 
     def without(self, ids: Ids | Iterable[str]) -> Attributes:
         """The rows of all other ids."""
@@ -197,3 +221,14 @@ def _as_series(column: pa.Array, kind: Kind) -> pd.Series:
     if kind in ("number", "date"):
         return column.to_pandas()
     return pd.Series(pd.arrays.ArrowExtensionArray(column))
+
+
+def _example(column: pa.Array, kind: Kind) -> str:
+    if column.null_count == len(column):
+        return ""
+    value = column[int(as_flags(column.is_valid()).argmax())].as_py()
+    if kind in ("tags", "vector"):
+        return " | ".join(value) if kind == "tags" else f"{len(value):,} numbers"
+    if kind == "date":
+        return str(value).removesuffix(" 00:00:00")
+    return f"{value:.10g}" if kind == "number" else str(value)

@@ -195,7 +195,7 @@ class Components:
     @classmethod
     def unpack(cls, name: str, kind: Kind, arrays: Mapping[str, Any], prefix: str) -> Self:
         mean, projection = arrays[f"{prefix}.mean"], arrays[f"{prefix}.projection"]
-        if projection.ndim != 2 or not np.isfinite(mean @ projection).all():
+        if (mean.ndim, projection.ndim) != (1, 2) or not np.isfinite(mean @ projection).all():
             raise ValueError("a projection must be a finite matrix")
         return cls(name, kind, mean, projection)
 

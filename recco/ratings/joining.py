@@ -12,11 +12,11 @@ from recco import hooks
 from recco.compute.arrays import UNKNOWN, Ints
 from recco.errors import ReccoError, check_choice, warn
 from recco.ratings.attributes import Attributes
-from recco.ratings.cells import TEXT, shown
+from recco.ratings.cells import TEXT, BadCell, shown
 from recco.ratings.columns import Columns
 from recco.ratings.header_words import name_key, names_rows, role_of
 from recco.ratings.ids import Ids
-from recco.ratings.kinds import TITLE, TYPES, Kind, convert, kind_of, n_filled, split_header
+from recco.ratings.kinds import TITLE, TYPES, Kind, convert, kind_of, lost_cells, split_header
 from recco.ratings.raw_tables import RawTable, attribute_columns, from_frame
 
 MIN_JOINED = 0.1
@@ -55,20 +55,15 @@ def as_attributes(
         _check_join(ids, rated, noun, table.name, table, key)
     first_rows = np.unique(positions, return_index=True)[1]
     places = [n for n in range(len(table.headers)) if n != key and not _numbers_rows(table, n)]
-    columns, found_kinds, unread = {}, {}, {}
+    columns, found_kinds, n_lost = {}, {}, {}
     for header, cells in attribute_columns(table, places, noun).items():
         name, kind = _known_as(split_header(header)[0], kinds or {})
-        found_kinds[name] = kind = kind or kind_of(header, cells, noun)
-        column = convert(cells, kind, header)
+        found_kinds[name] = kind or kind_of(header, cells, noun)
+        column, n_lost[name] = _converted(table, header, cells, found_kinds[name])
         _refuse_clashes(table, column, name, ids, positions, first_rows, noun)
         columns[name] = column.take(first_rows)
-        if kind in ("number", "date", "vector") and column.null_count:
-            unread[name] = max(0, n_filled(cells) - (len(column) - column.null_count))
-    facts = table.facts | {"file": table.name, "id_column": table.headers[key] or str(key + 1)}
-    facts |= {"n_rows": len(positions), "n_unreadable": {k: n for k, n in unread.items() if n}}
-    if facts["n_unreadable"]:
-        counts = (f"{n:,} of {shown(k)} ({found_kinds[k]}s)" for k, n in unread.items() if n)
-        warn(f"{table.name}: cells that could not be read count as blank: {', '.join(counts)}.")
+    facts = {"file": table.name, "id_column": table.headers[key] or str(key + 1)}
+    facts |= table.facts | {"n_rows": len(positions), "n_unreadable": n_lost}
     return Attributes(noun, ids, columns, found_kinds, facts)
 
 
@@ -102,9 +97,12 @@ def find_key(table: RawTable, noun: str, rated: Ids | None = None) -> int:
         is_key = len(ids) == len(table.lines) and not re.fullmatch(TITLE, keys[second])
         joins = is_key if rated is None else _joins(ids, rated)
         return second if joins and (rated is not None or _numbers_rows(table, index)) else index
-    worded = [n for n in places[:2] if not re.fullmatch(TITLE, keys[n])]
-    is_titled_by_id = rated is not None and _joins(_distinct(table.columns[places[0]]), rated)
-    return places[0] if is_titled_by_id or not worded else worded[0]
+    if len(places) > 1 and re.fullmatch(TITLE, keys[places[0]]):
+        # A log may name its items by their titles, or by the codes beside them.
+        titles, codes = (_distinct(table.columns[place]) for place in places[:2])
+        is_code = len(codes) >= len(titles) if rated is None else not _joins(titles, rated)
+        return places[1] if is_code else places[0]
+    return places[0]
 
 
 def row_ids(table: RawTable, key: int, noun: str) -> tuple[Ids, Ints]:
@@ -114,14 +112,14 @@ def row_ids(table: RawTable, key: int, noun: str) -> tuple[Ids, Ints]:
     ids, positions = Ids.encode(table.columns[key].to_pandas(integer_object_nulls=True))
     if (blank := positions == UNKNOWN).any():
         raise ReccoError(
-            f"{table.name}, {table.unit} {table.lines[blank.argmax()]}: the {noun} column is "
-            "blank. Fill in the id, or delete the row."
+            f"{table.origin(blank.argmax())}: the {noun} column is blank. "
+            "Fill in the id, or delete the row."
         )
     ids.refuse_mangled(noun)
     return ids, positions
 
 
-def better_key(table: RawTable, key: int, rated: Ids, noun: str) -> str:
+def _better_key(table: RawTable, key: int, rated: Ids, noun: str) -> str:
     """A sentence on the column that would join more of `rated` than `key` does, if there is one."""
     counts = {
         place: _n_shared(ids, rated)
@@ -136,6 +134,34 @@ def better_key(table: RawTable, key: int, rated: Ids, noun: str) -> str:
         f" Its {table.label(best)} would join {counts[best]:,} of them: "
         f"head that column {noun}, or name it in recco.read_attributes(id_column=)."
     )
+
+
+def warn_of_better_key(table: RawTable, key: int, ids: Ids, rated: Ids, noun: str) -> None:
+    """If most of `rated` are not in the column `key`, point to a column that has more of them."""
+    n_shared = _n_shared(ids, rated)
+    if 2 * n_shared < min(len(ids), len(rated)) and (
+        advice := _better_key(table, key, rated, noun)
+    ):
+        warn(
+            f"{table.name} has {n_shared:,} of the {len(rated):,} {noun}s in its "
+            f"{table.label(key)}.{advice}"
+        )
+
+
+def _converted(table: RawTable, header: str, cells: pa.Array, kind: Kind) -> tuple[pa.Array, int]:
+    """The cells as that kind, and how many were not of it."""
+    try:
+        column = convert(cells, kind, header, table.dates)
+    except BadCell as error:
+        raise ReccoError(f"{table.origin(error.index)}, column {shown(header)}: {error}") from None
+    lost = lost_cells(cells, column) if kind in ("number", "date", "vector") else []
+    if len(lost):
+        warn(
+            f"{table.name}: column {shown(header)} holds {kind}s, but {len(lost):,} of its cells "
+            f"are unlike the rest and count as blank, such as {shown(cells[lost[0]].as_py())} on "
+            f"{table.unit} {table.lines[lost[0]]}."
+        )
+    return column, len(lost)
 
 
 def _picked(table: RawTable, choice: str | int) -> int:
@@ -181,8 +207,10 @@ def _check_join(
     except ReccoError as error:
         raise ReccoError(f"{name}: {error}") from None
     if _joins(ids, rated) or not len(rated):
+        if table:
+            warn_of_better_key(table, key, ids, rated, noun)
         return
-    advice = better_key(table, key, rated, noun) if table else ""
+    advice = _better_key(table, key, rated, noun) if table else ""
     folded = (Ids(text.casefold() for text in each.texts) for each in (ids, rated))
     if not advice and _joins(*folded):
         advice = " They differ in upper and lower case: spell them alike."

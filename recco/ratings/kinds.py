@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recco.compute.arrays import Ints
+from recco.compute.arrays import Bools, Ints
 from recco.ratings.amounts import amounts, bounded
-from recco.ratings.cells import BLANKS, MAX_MAGNITUDE, TEXT, as_flags
+from recco.ratings.cells import BLANKS, MAX_MAGNITUDE, TEXT, BadCell, as_flags, option, shown
 from recco.ratings.header_words import name_key
 from recco.ratings.terms import UNSPACED
-from recco.ratings.times import looks_like_time, read_times
+from recco.ratings.times import Times, looks_like_time, read_times
 
 Kind = Literal["category", "tags", "number", "date", "text", "vector"]
 
@@ -32,12 +32,18 @@ SAMPLE_CELLS = 2000
 """The filled cells, evenly spread, by which a column's kind is judged."""
 MOST = 0.9
 """The share of cells that must be numbers or dates. The rest are such as "unknown" and "TBA"."""
+MANY_VALUES = 10
+FEW_WORDS = 3
+"""Among so many distinct numbers, so few distinct words are blanks, however often they come."""
 MIN_WORDS_OF_TEXT = 4
 """Names of people and firms are shorter than this on average, and mean something only whole."""
 MAX_WORDS_OF_TAG = 3
 """Parts between commas that are longer than this on average are clauses."""
 
-TITLE = "(primary|movie|item|product|book|film|song|track|game)?(title|name)|label|titel|titre"
+TITLE = (
+    "(primary|movie|item|product|book|film|song|track|game)?(title|name)"
+    "|titel|titre|t[ií]tulo|titolo|bezeichnung|название"
+)
 TAGS = ".*(genres?|tags?|categories|keywords)"
 POSTCODE = ".*(zip|zipcode|postcode|postalcode)|plz"
 
@@ -45,11 +51,13 @@ _PROSE = ".*(description|summary|synopsis|overview|plot|abstract|blurb|tagline)|
 _CODE_NAME = r"(?i:(^|[\W_])(id|code|key|isbn|ean|upc|sku|phone))$|[a-z](Id|ID|Code)$"
 _DECLARED: dict[str, Kind] = {"token": "category", "float": "number", "float_seq": "vector"}
 _NO_TAG = pa.array(["unknown", "(no genres listed)", *(b for b in BLANKS if b != "na")], TEXT)
-_BRACKETED = r"(?s)^[\[({].*[\])}]$"
+_BRACKETED = r"(?s)^(\[.*\]|\{.*\}|\(['\"].*\)|\(\))$"
+_MONTH = "[12][0-9]{3}-[01][0-9]"
 _FLOAT = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _VECTOR = rf"^[\[({{]?\s*{_FLOAT}((\s*[,;|]\s*|\s+){_FLOAT})+\s*[\])}}]?$"
 _QUOTED = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')""")
 _NAME_FIELD = re.compile(r"""["']name["']: *""" + _QUOTED.pattern)
+_FIELD = re.compile(rf"{_QUOTED.pattern}: *(?:{_QUOTED.pattern}|([\w.-]+))")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 _PART = "\x1f"
 
@@ -68,12 +76,12 @@ def kind_of(header: str, column: pa.Array, noun: str) -> Kind:
     """The kind of a column, by its type, its name and its cells."""
     name, declared = split_header(header)
     key = name_key(name)
-    if is_list(column):
-        return "vector" if _holds_vectors(column) else "tags"
-    if (noun == "item" and re.fullmatch(TITLE, key) and key != "label") or re.fullmatch(
-        _PROSE, key
-    ):
+    if is_list(column) and _holds_vectors(column):
+        return "vector"
+    if (noun == "item" and re.fullmatch(TITLE, key)) or re.fullmatch(_PROSE, key):
         return "text"
+    if is_list(column):
+        return _kind_of_lists(_sample(column))
     if declared:
         return _DECLARED.get(declared, "tags")
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
@@ -83,11 +91,14 @@ def kind_of(header: str, column: pa.Array, noun: str) -> Kind:
         return "category"
     if _is_numeric(column):
         return "number"
-    return _kind_of_texts(key, _sample(_without_blanks(as_text(column))))
+    return _kind_of_texts(key, _without_blanks(as_text(_sample(column))).drop_null())
 
 
-def convert(column: pa.Array, kind: Kind, header: str = "") -> pa.Array:
-    """A column of any type as one of `TYPES`. A cell that is not of the kind becomes blank."""
+def convert(column: pa.Array, kind: Kind, header: str = "", dates: str | None = None) -> pa.Array:
+    """A column of any type as one of `TYPES`. A cell that is not of the kind becomes blank.
+
+    `dates` is "day-first" or "month-first", for a column in which every date could be either.
+    """
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if kind == "tags":
@@ -95,27 +106,29 @@ def convert(column: pa.Array, kind: Kind, header: str = "") -> pa.Array:
     if kind == "vector":
         return _as_vectors(column)
     if kind == "date":
-        return _as_dates(column)
+        return _as_dates(column, dates)
+    if kind == "number" and _is_numeric(column):
+        return pa.array(bounded(_as_floats(column)), from_pandas=True)
+    texts = as_text(column)
     if kind == "number":
-        if _is_numeric(column):
-            return pa.array(bounded(_as_floats(column)), from_pandas=True)
-        return pa.array(amounts(as_text(column)), from_pandas=True)
-    return _without_blanks(as_text(column)) if kind == "category" else as_text(column)
+        flags = pc.index_in(pc.utf8_lower(texts), pa.array(["false", "true"], TEXT))
+        return pc.coalesce(pa.array(amounts(texts), from_pandas=True), flags.cast(pa.float64()))
+    if kind == "category":  # pandas writes the code 7 as 7.0 in a column that has blanks
+        return _without_blanks(pc.replace_substring_regex(texts, r"^([0-9]+)\.0$", r"\1"))
+    return texts
 
 
-def n_filled(column: pa.Array) -> int:
-    """The number of cells of an unconverted column that are not blank."""
-    if is_list(column):
-        return int(np.count_nonzero(lengths(column)))
-    if column.type == TEXT:
-        column = _without_blanks(pc.utf8_trim_whitespace(column))
-    return len(column) - int(as_flags(pc.is_null(column, nan_is_null=True)).sum())
+def lost_cells(given: pa.Array, converted: pa.Array) -> Ints:
+    """The rows that `convert` made blank, though they were not."""
+    rows = np.flatnonzero(as_flags(converted.is_null()))
+    cells = _without_blanks(as_text(given.take(rows)))
+    return rows[as_flags(pc.match_substring_regex(cells, r"[\pL\pN]"))]
 
 
 def as_text(column: pa.Array) -> pa.Array:
     """Each cell as trimmed text in one Unicode form; null if it is empty."""
     if is_list(column):
-        column = pc.binary_join(column.cast(TYPES["tags"]), pa.scalar("|", TEXT))
+        column = pc.binary_join(_as_tags(column), pa.scalar("|", TEXT))
     elif pa.types.is_floating(column.type):
         values = _as_floats(column)
         whole = (np.abs(values) < 2**53) & (values == np.round(values))
@@ -176,7 +189,8 @@ def _without_blanks(texts: pa.Array) -> pa.Array:
 
 
 def _sample(column: pa.Array) -> pa.Array:
-    filled = np.flatnonzero(as_flags(column.is_valid()))
+    filled = column.is_valid() if column.type != TEXT else pc.greater(pc.binary_length(column), 0)
+    filled = np.flatnonzero(as_flags(filled))
     return column.take(filled[:: 1 + len(filled) // SAMPLE_CELLS])
 
 
@@ -189,25 +203,37 @@ def _kind_of_texts(key: str, sample: pa.Array) -> Kind:
     if not len(sample):
         return "tags" if is_named_tags else "category"
     cells = sample.to_pylist()
-    if np.mean(~np.isnan(amounts(sample))) >= MOST and not is_named_tags:
+    if _nearly_all(sample, ~np.isnan(amounts(sample))) and not is_named_tags:
         is_padded = _share(sample, "^0[0-9]+$") > 0 and _share(sample, "^[0-9]+$") >= MOST
         return "category" if is_padded else "number"
-    may_be_dates = np.mean([looks_like_time(cell[:60]) for cell in cells]) > 1 / 2
-    if may_be_dates and _as_dates(sample).null_count <= (1 - MOST) * len(sample):
-        return "date"
+    if any(looks_like_time(cell[:60]) or re.fullmatch(_MONTH, cell) for cell in cells[:50]):
+        is_date = ~np.isnat(_date_readings(sample, None)[0])
+        if _nearly_all(sample, is_date):
+            return "date"
     if _share(sample, _VECTOR) >= MOST and _holds_vectors(_split_numbers(sample)):
         return "vector"
-    if _share(sample, _BRACKETED) >= MOST or _holds_tags(sample, is_named_tags):
+    if _share(sample, _BRACKETED) >= MOST:
+        return _kind_of_lists(sample)
+    if is_named_tags or _holds_tags(sample):
         return "tags"
     n_words = np.mean([len(cell.split()) + len(UNSPACED.findall(cell)) / 2 for cell in cells])
     is_varied = len(set(cells)) > len(cells) / 2
     return "text" if n_words >= MIN_WORDS_OF_TEXT and is_varied else "category"
 
 
-def _holds_tags(sample: pa.Array, is_named: bool) -> bool:
+def _nearly_all(sample: pa.Array, passes: Bools) -> bool:
+    n_passing, n_failing = (len(sample.filter(side).unique()) for side in (passes, ~passes))
+    return bool(passes.mean() >= MOST) or (n_passing >= MANY_VALUES and n_failing <= FEW_WORDS)
+
+
+def _kind_of_lists(sample: pa.Array) -> Kind:
+    """Shops also keep a description as a list, of sentences."""
+    n_words = lengths(pc.utf8_split_whitespace(_as_tags(sample).flatten()))
+    return "text" if n_words.sum() > 2 * MAX_WORDS_OF_TAG * len(n_words) else "tags"
+
+
+def _holds_tags(sample: pa.Array) -> bool:
     """Whether cells are lists: their parts are short, and recur more than the whole cells do."""
-    if is_named:
-        return True
     tags = _as_tags(sample)
     parts, counts = tags.flatten(), lengths(tags)
     if counts.max() < 2 or lengths(pc.utf8_split_whitespace(parts)).mean() > MAX_WORDS_OF_TAG:
@@ -231,13 +257,29 @@ def _holds_vectors(lists: pa.Array) -> bool:
     return len(set(counts) - {0}) == 1 and any(len(set(row)) < len(row) for row in rows)
 
 
-def _as_dates(column: pa.Array) -> pa.Array:
+def _date_readings(column: pa.Array, order: str | None) -> list[Times]:
+    """The column under the order of day and month that reads most cells; or under both, if tied."""
     if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
-        column = as_text(column)
-        # A catalogue often knows only the year of its older items.
-        column = pc.replace_substring_regex(column, "^([12][0-9]{3})$", r"\1-01-01")
-    readings = read_times(column, None)[0].values()
-    return pa.array(min(readings, key=lambda times: np.isnat(times).sum()), TYPES["date"])
+        # A catalogue often knows only the year, or the month, of its older items.
+        column = pc.replace_substring_regex(as_text(column), "^([12][0-9]{3})$", r"\1-01")
+        column = pc.replace_substring_regex(column, f"^({_MONTH})$", r"\1-01")
+    readings = list(read_times(column, order)[0].values())
+    n_blank = [np.isnat(times).sum() for times in readings]
+    return [times for times, n in zip(readings, n_blank, strict=True) if n == min(n_blank)]
+
+
+def _as_dates(column: pa.Array, order: str | None) -> pa.Array:
+    first, *others = _date_readings(column, None)
+    if others and (differs := first.view(np.int64) != others[0].view(np.int64)).any():
+        if order is None:
+            index = int(differs.argmax())
+            raise BadCell(
+                index,
+                f"{shown(column[index].as_py())} may be day-first or month-first. "
+                f"Write dates as 2024-01-31, or say which with {option('dates')}.",
+            )
+        first = _date_readings(column, order)[0]
+    return pa.array(first, TYPES["date"])
 
 
 def _split_numbers(texts: pa.Array) -> pa.Array:
@@ -277,7 +319,7 @@ def _as_tags(column: pa.Array, by_spaces: bool = False) -> pa.Array:
 
 def _split_tags(texts: pa.Array) -> pa.Array:
     """A column has one separator: beside `|`, a comma is part of a tag."""
-    listed = as_flags(pc.match_substring_regex(texts, r"(?s)^(\[.*\]|\{.*\}|\(['\"].*\)|\(\))$"))
+    listed = as_flags(pc.match_substring_regex(texts, _BRACKETED))
     loose = texts.filter(~listed)
     separator = next(
         (mark for mark in "|;" if pc.any(pc.match_substring(loose, mark)).as_py()), ","
@@ -289,13 +331,16 @@ def _split_tags(texts: pa.Array) -> pa.Array:
 
 
 def _listed(cell: str) -> list[str]:
-    """The entries of a list as JSON, Python, NumPy or PostgreSQL prints it."""
+    """The entries of a list or record, as JSON, Python, NumPy or PostgreSQL prints it."""
     if cell[0] == "{" and not re.match(r"""\{\s*["'][^"']*["']:""", cell):
         return next(csv.reader([cell[1:-1].replace("\n", " ").replace("\r", " ")]), [])
     quoted = _NAME_FIELD.findall(cell) or _QUOTED.findall(cell)
     if not quoted or not re.match(r"""[\[({\s]*["']""", cell):
         return re.split("[,;|]", cell.strip("[](){}"))
     entries = (_ESCAPE.sub(_unescaped, double or single) for double, single in quoted)
+    if cell[0] == "{" and not _NAME_FIELD.search(cell):  # such as {"Colour": "red", "Size": 8}
+        pairs = _FIELD.findall(cell)
+        entries = (_ESCAPE.sub(_unescaped, f"{a}{b}: {''.join(rest)}") for a, b, *rest in pairs)
     # JSON writes a character past U+FFFF as two surrogates.
     return [e.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for e in entries]
 

@@ -294,14 +294,14 @@ class Ratings:
 def _drop_unused(ids: Ids, positions: Ints) -> tuple[Ids, Ints]:
     used = np.zeros(len(ids), bool)
     used[positions] = True
-    return Ids(ids.texts[used]), (np.cumsum(used, dtype=np.int32) - 1)[positions]
+    return ids.take(used), (np.cumsum(used, dtype=np.int32) - 1)[positions]
 
 
 def _unrated(attributes: Attributes | None, rated: Ids) -> Ids:
     if attributes is None:
         return Ids(())
     rows = attributes.rows_of(rated)
-    return Ids(np.delete(attributes.ids.texts, rows[rows != UNKNOWN]))
+    return attributes.ids.take(np.delete(np.arange(len(attributes)), rows[rows != UNKNOWN]))
 
 
 def _covariates(encoding: Encoding | None, table: Attributes | None, ids: Ids) -> Covariates | None:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recco.compute.arrays import Ints
 from recco.errors import ReccoError
 from recco.ratings.cells import TEXT
 from recco.ratings.kinds import lengths, lists_of
@@ -32,9 +33,10 @@ def pack_column(column: pa.Array, name: str) -> Arrays:
 def unpack_column(arrays: Mapping[str, NDArray[Any]], name: str, kind: pa.DataType) -> pa.Array:
     if pa.types.is_large_list(kind):
         entries = unpack_column(arrays, f"{name}.each", kind.value_type)
-        column = lists_of(entries, arrays[f"{name}.lengths"])
+        column = lists_of(entries, _run_lengths(arrays, name, (len(entries),)))
     elif kind == TEXT:
-        sizes, data = arrays[f"{name}.lengths"], arrays[f"{name}.utf8"]
+        data = arrays[f"{name}.utf8"]
+        sizes = _run_lengths(arrays, name, data.shape)
         offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
         filled = np.packbits(sizes > 0, bitorder="little")
         column = pa.Array.from_buffers(
@@ -46,6 +48,13 @@ def unpack_column(arrays: Mapping[str, NDArray[Any]], name: str, kind: pa.DataTy
         column = pa.array(arrays[name], kind, from_pandas=True)
     column.validate(full=True)
     return column
+
+
+def _run_lengths(arrays: Mapping[str, NDArray[Any]], name: str, shape: tuple[int, ...]) -> Ints:
+    found = arrays[f"{name}.lengths"]
+    if found.ndim != 1 or (found.sum(),) != shape:
+        raise ValueError(f"the lengths of {name} do not add up")
+    return found
 
 
 @contextmanager

@@ -43,6 +43,11 @@ class RawTable:
     unit: str = "row"
     facts: dict[str, Any] = field(default_factory=dict)
     """How a file was read."""
+    dates: str | None = None
+    """The order of day and month, if the caller has given it."""
+
+    def origin(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.lines[row]}"
 
     def label(self, place: int) -> str:
         return f"column {shown(self.headers[place]) if self.headers[place] else place + 1}"

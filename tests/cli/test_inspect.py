@@ -49,3 +49,26 @@ def test_a_refusal_has_status_2_and_no_control_codes(run, path):
 def test_times_that_count_no_seconds_are_not_shown_as_1970(run, path):
     path.write_text("user,item,rating,date\nal,x,1,20240305\nbo,x,2,20240125\n")
     assert "20240125 to 20240305" in run("inspect", path).out
+
+
+@pytest.fixture
+def items(tmp_path):
+    text = "movie,\x1b[2Jtitle,price,tags\nx,[bold]\x1b[2J=1+1,$5,a|b\nz,Heat,,a\n"
+    (items := tmp_path / "items.csv").write_text(text)
+    return items
+
+
+def test_attributes_in_json(run, path, items):
+    summary = json.loads(run("inspect", path, "--items", items, "--json").out)
+    table = summary["item_attributes"]
+    assert summary["user_attributes"] is None
+    assert table.items() >= {"id_column": "movie", "n_joined": 1, "n_unrated": 1}.items()
+    described = [(c["kind"], c["n_filled"], c["example"]) for c in table["columns"][1:]]
+    assert described == [("number", 1, "5"), ("tags", 2, "a | b")]
+
+
+def test_attributes_stay_text_in_the_terminal(run, path, items):
+    out = run("inspect", path, "--items", items).out
+    assert "1 of the log's 1 item, by column movie; 1 more" in out
+    assert "[bold]\\x1b[2J=1+1" in out
+    assert "\x1b" not in out
