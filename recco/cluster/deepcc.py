@@ -16,20 +16,24 @@ from recco.cluster.base import (
 )
 from recco.compute.arrays import Floats, Ints, Seed
 from recco.compute.threads import thread_count, use_threads
-from recco.deep.presets import PRESETS, choose_preset
-from recco.deep.settings import ABLATIONS, Settings
-from recco.deep.starts import image_start, text_start
+from recco.deep.coclustering.presets import PRESETS, choose_preset
+from recco.deep.coclustering.starts import image_start, text_start
 from recco.errors import ReccoError, check_choice, check_count, check_number, require, warn
 from recco.io.limits import check_size
 from recco.progress import task
 
 DEFAULT_STEPS = {"working": 60, "paper": 3000}
+"""From a spectral start the labels settle within tens of steps; 3,000 is the authors' number."""
+ABLATIONS = ("inf", "dae", "log", "sep")
 TERMS = ("reconstruction", "mixture", "cross", "consistency", "penalty")
 MIN_THREADED_SIZE = 10_000
 """Rows plus columns. Below it steps are so short that threads mostly wait for each other."""
 MAX_SIDE = 250_000
+"""Training is full-batch, and the image preset compares every pair of rows."""
 MAX_CLUSTERS = 100
+"""The networks' widths grow with it, and a step's cost with its square."""
 MAX_PAPER_CELLS = 50_000_000
+"""The paper's networks hold the matrix, its transpose and their reconstructions, all dense."""
 MAX_STEPS = 1_000_000
 MAX_WEIGHT = 1_000_000
 
@@ -131,34 +135,32 @@ class DeepCoclustering(Coclustering):
         return rows, columns
 
     def _train(self, matrix: Matrix, rng: np.random.Generator) -> None:
-        from recco.deep.printed import fit_printed
-        from recco.deep.recipe import fit_recipe
+        from recco.deep.coclustering.objective import fit_from_start
+        from recco.deep.coclustering.training import TrainingPlan
         from recco.deep.runtime import running
 
         if sparse.issparse(matrix) and matrix.min() < 0:
             matrix = to_dense(matrix, "The matrix, shifted to have no negative values")
         # A stream of its own, so that naming the preset that "auto" chose changes nothing.
         preset_rng = np.random.default_rng(rng.integers(2**63))
-        with running(self.device, rng) as runtime:
-            settings = self._settings(matrix, preset_rng)
-            self.preset_ = settings.preset
-            self.start_row_labels_ = self.start_column_labels_ = None
-            with task("Training DeepCC", settings.n_warm_up_steps + settings.n_steps) as advance:
-                if self.objective == "paper":
-                    self._fitted = fit_printed(matrix, settings, runtime, advance)
-                    return
-                make_start = text_start if settings.preset == "text" else image_start
-                start = make_start(matrix, self.n_clusters_, rng)
-                self._fitted = fit_recipe(matrix, start, settings, runtime, advance)
-        self.start_row_labels_, self.start_column_labels_ = start.row_labels, start.column_labels
-
-    def _settings(self, matrix: Matrix, rng: np.random.Generator) -> Settings:
-        preset = self.preset
-        if preset == "auto":
-            preset = choose_preset(matrix, self.n_clusters_[0], rng)
         n_steps = DEFAULT_STEPS[self.objective] if self.n_steps is None else self.n_steps
         multipliers = {term: getattr(self, f"{term}_weight") for term in TERMS}
-        return Settings(self.n_clusters_, preset, self.ablation, n_steps, multipliers)
+        with running(self.device, rng) as runtime:
+            self.preset_ = self.preset
+            if self.preset == "auto":
+                self.preset_ = choose_preset(matrix, self.n_clusters_[0], preset_rng)
+            plan = TrainingPlan(self.n_clusters_, self.preset_, self.ablation, n_steps, multipliers)
+            self.start_row_labels_ = self.start_column_labels_ = None
+            with task("Training DeepCC", plan.n_warm_up_steps + plan.n_steps) as advance:
+                if self.objective == "paper":
+                    from recco.deep.coclustering.paper import fit_as_printed
+
+                    self._fitted = fit_as_printed(matrix, plan, runtime, advance)
+                    return
+                make_start = text_start if plan.preset == "text" else image_start
+                start = make_start(matrix, self.n_clusters_, rng)
+                self._fitted = fit_from_start(matrix, start, plan, runtime, advance)
+        self.start_row_labels_, self.start_column_labels_ = start.row_labels, start.column_labels
 
     def _check_options(self) -> None:
         check_choice("preset", self.preset, ("auto", *PRESETS))

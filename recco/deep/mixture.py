@@ -16,6 +16,9 @@ from torch import Tensor
 
 EMPTY_CLUSTER_SIZE = 1e-6
 """Added to every cluster's size, so that an empty one has a finite mean and log share."""
+VARIANCE_FLOOR = 0.1
+"""A tenth of a standardised code's variance. With none, the bound grows without limit as each
+cluster collapses to a point."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,9 @@ class TiedMixture:
     variances: Tensor
 
     @classmethod
-    def estimate(cls, points: Tensor, memberships: Tensor, floor: float = 0.1) -> Self:
+    def estimate(cls, points: Tensor, memberships: Tensor, floor: float = VARIANCE_FLOOR) -> Self:
         """Fit to (n, d) points with (n, k) memberships; `floor` is added to each variance."""
-        sizes, means = _sizes_and_means(points, memberships)
+        sizes, means = sizes_and_means(points, memberships)
         within = (points.square().sum(0) - sizes @ means.square()) / len(points)
         return cls((sizes / sizes.sum()).log(), means, within + floor)
 
@@ -42,32 +45,6 @@ class TiedMixture:
             + (self.means * scaled_means).sum(1)
         )
         return self.log_shares - (distances + (2 * math.pi * self.variances).log().sum()) / 2
-
-
-@dataclass(frozen=True)
-class FullMixture:
-    """Components that each have a full covariance: the paper's equations 3.4 and 3.5."""
-
-    log_shares: Tensor
-    means: Tensor
-    covariances: Tensor
-
-    @classmethod
-    def estimate(cls, points: Tensor, memberships: Tensor, floor: float = 1e-4) -> Self:
-        """The paper's points lie on a simplex, so without `floor` no covariance has an inverse."""
-        sizes, means = _sizes_and_means(points, memberships)
-        deviations = points - means[:, None]
-        scatter = (deviations * memberships.T[..., None]).mT @ deviations
-        ridge = floor * torch.eye(points.shape[1], dtype=points.dtype, device=points.device)
-        return cls((sizes / sizes.sum()).log(), means, scatter / sizes[:, None, None] + ridge)
-
-    def log_joint(self, points: Tensor) -> Tensor:
-        """log P(k, z[i]) = log pi[k] + log N(z[i] | mu[k], Sigma[k]), of shape (n, k)."""
-        roots = torch.linalg.cholesky(self.covariances)
-        deviations = (points - self.means[:, None]).mT
-        distances = torch.linalg.solve_triangular(roots, deviations, upper=False).square().sum(1)
-        log_volumes = (math.sqrt(2 * math.pi) * roots.diagonal(dim1=1, dim2=2)).log().sum(1)
-        return self.log_shares - log_volumes - distances.T / 2
 
 
 def variational_bound(log_joint: Tensor, log_memberships: Tensor) -> Tensor:
@@ -85,6 +62,7 @@ def standardised(code: Tensor) -> Tensor:
     return (code - code.mean(0)) * torch.rsqrt(code.var(0, correction=0) + 1e-6)
 
 
-def _sizes_and_means(points: Tensor, memberships: Tensor) -> tuple[Tensor, Tensor]:
+def sizes_and_means(points: Tensor, memberships: Tensor) -> tuple[Tensor, Tensor]:
+    """Each component's soft count of points, and their weighted mean."""
     sizes = memberships.sum(0) + EMPTY_CLUSTER_SIZE
     return sizes, memberships.T @ points / sizes[:, None]

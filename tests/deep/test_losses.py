@@ -7,8 +7,8 @@ from sklearn.metrics import mutual_info_score
 
 torch = pytest.importorskip("torch")
 
-from recco.deep import losses  # noqa: E402
-from recco.deep.products import FixedMatrix  # noqa: E402
+from recco.deep.coclustering import losses, paper  # noqa: E402
+from recco.deep.coclustering.losses import FixedMatrix  # noqa: E402
 from recco.deep.runtime import running  # noqa: E402
 
 TABLE = np.array([[5, 1, 0], [2, 7, 3]])
@@ -57,13 +57,13 @@ def test_the_printed_cross_loss_matches_its_sums():
     joint = rows @ columns.T
     blocks = [[joint[np.ix_(r, c)].sum() for c in ([0, 3], [1, 2])] for r in ([0, 1], [2])]
     kept, whole = (mutual_info_score(None, None, contingency=np.array(t)) for t in (blocks, joint))
-    loss = losses.printed_cross_loss(tensor(rows / 10), tensor(columns / 10))
+    loss = paper.printed_cross_loss(tensor(rows / 10), tensor(columns / 10))
     assert loss.item() == pytest.approx(1 - kept / whole)
 
 
 def test_penalties_by_hand():
-    assert losses.weight_penalty([tensor([[1, 2]]), tensor([[3], [-1]])]) == 15
-    assert losses.covariance_penalty(tensor([[[2, 9], [9, 4]], [[1, 0], [0, 0.5]]])) == 3.75
+    assert paper.weight_penalty([tensor([[1, 2]]), tensor([[3], [-1]])]) == 15
+    assert paper.covariance_penalty(tensor([[[2, 9], [9, 4]], [[1, 0], [0, 0.5]]])) == 3.75
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])

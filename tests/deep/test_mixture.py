@@ -5,6 +5,7 @@ from scipy import special, stats
 torch = pytest.importorskip("torch")
 
 from recco.deep import mixture  # noqa: E402
+from recco.deep.coclustering.paper import FullMixture  # noqa: E402
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.normal(size=(40, 3)) * [1, 2, 3] + 5
@@ -35,7 +36,7 @@ def test_the_tied_mixture_matches_scipy():
 
 def test_the_full_mixture_matches_scipy():
     expected = expected_log_joint(COVARIANCES)
-    np.testing.assert_allclose(log_joint(mixture.FullMixture), expected, rtol=1e-5)
+    np.testing.assert_allclose(log_joint(FullMixture), expected, rtol=1e-5)
 
 
 def test_the_bound_is_the_likelihood_less_the_divergence_from_the_posterior():
@@ -47,7 +48,7 @@ def test_the_bound_is_the_likelihood_less_the_divergence_from_the_posterior():
     assert bound.item() == pytest.approx(likelihood - divergence)
 
 
-@pytest.mark.parametrize("kind", [mixture.TiedMixture, mixture.FullMixture])
+@pytest.mark.parametrize("kind", [mixture.TiedMixture, FullMixture])
 def test_an_empty_cluster_stays_finite(kind):
     assert log_joint(kind, np.tile([1.0, 0.0], (40, 1))).isfinite().all()
 

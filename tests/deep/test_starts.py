@@ -3,8 +3,8 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import mutual_info_score
 
-from recco.deep.neighbours import neighbour_weights, spectral_embedding
-from recco.deep.starts import image_start, information, text_start
+from recco.deep.coclustering.neighbours import neighbour_weights, spectral_embedding
+from recco.deep.coclustering.starts import image_start, information, text_start
 
 COUNTS = np.random.default_rng(0).poisson(1, (30, 12))
 

@@ -14,13 +14,16 @@ from sklearn.preprocessing import normalize
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.svd import truncated_svd
-from recco.deep.neighbours import neighbour_weights, spectral_embedding
+from recco.deep.coclustering.neighbours import neighbour_weights, spectral_embedding
 
 Matrix: TypeAlias = Floats | sparse.csr_array
 
 TEXT_RANK = 64
+"""Well past the k - 1 directions that k-means reads, so that the networks see more than it did."""
 IMAGE_RANK = 40
+"""Half-whitening magnifies the weak components, so those that are mostly noise are left out."""
 KMEANS_RESTARTS = 6
+"""Enough to pass over k-means' worst optima, at a small part of a fit's time."""
 
 
 @dataclass(frozen=True)

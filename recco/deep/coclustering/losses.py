@@ -1,14 +1,19 @@
 """The terms of the objective. Each is a scalar to minimise."""
 
 import math
-from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
+from recco.deep.coclustering.starts import Matrix
 from recco.deep.mixture import log_likelihood, variational_bound
+from recco.deep.runtime import Runtime, to_numpy
 
 TINY = 1e-12
+"""Keeps the logarithm of an empty block finite."""
 
 
 def reconstruction_error(inputs: Tensor, reconstruction: Tensor) -> Tensor:
@@ -46,25 +51,29 @@ def neighbour_loss(links: Tensor) -> Tensor:
     return 1 - mutual_information(links) / math.log(max(len(links), 2))
 
 
-def printed_cross_loss(rows: Tensor, columns: Tensor) -> Tensor:
-    """1 - I(X^; Y^) / I(X; Y), the paper's equation 3.31, from the two sides' posteriors.
+class FixedMatrix:
+    """`fixed @ tensor` for a matrix of data, with a gradient for the tensor only.
 
-    p(x[i], y[j]) is the dot product of posteriors i and j, so the data itself never enters.
+    A sparse matrix stays with SciPy on the CPU, because CUDA's sparse product adds in no fixed
+    order and a seed would not repeat. Only the tensor, a column for each cluster, is copied.
     """
-    joint = rows @ columns.T
-    hard_rows, hard_columns = (
-        torch.nn.functional.one_hot(side.argmax(1), side.shape[1]).to(side)
-        for side in (rows, columns)
-    )
-    blocks = hard_rows.T @ joint @ hard_columns
-    return 1 - mutual_information(blocks) / mutual_information(joint).clamp(min=1e-6)
+
+    def __init__(self, matrix: Matrix, runtime: Runtime) -> None:
+        is_sparse = isinstance(matrix, sparse.csr_array)
+        self.matrix: Any = matrix.astype(np.float32) if is_sparse else runtime.tensor(matrix)
+
+    def __matmul__(self, tensor: Tensor) -> Tensor:
+        if isinstance(self.matrix, Tensor):
+            return self.matrix @ tensor
+        return _SparseProduct.apply(self.matrix, tensor)  # type: ignore[no-untyped-call]
 
 
-def weight_penalty(weights: Iterable[Tensor]) -> Tensor:
-    """P_ae: the sum of the squared weights."""
-    return torch.stack([weight.square().sum() for weight in weights]).sum()
+class _SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, matrix: sparse.csr_array, tensor: Tensor) -> Tensor:
+        context.matrix = matrix
+        return torch.from_numpy(matrix @ to_numpy(tensor)).to(tensor)
 
-
-def covariance_penalty(covariances: Tensor) -> Tensor:
-    """P_inf: the sum of 1 / Sigma[k, j, j], which keeps components from collapsing."""
-    return covariances.diagonal(dim1=1, dim2=2).reciprocal().sum()
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor]:
+        return None, torch.from_numpy(context.matrix.T @ to_numpy(gradients[0])).to(gradients[0])

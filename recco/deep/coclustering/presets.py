@@ -4,13 +4,16 @@ import numpy as np
 from sklearn.utils.extmath import safe_sparse_dot
 
 from recco.compute.arrays import Floats
-from recco.deep.neighbours import neighbour_weights
-from recco.deep.starts import Matrix, kmeans, principal_components
+from recco.deep.coclustering.neighbours import neighbour_weights
+from recco.deep.coclustering.starts import Matrix, kmeans, principal_components
 
 PRESETS = ("text", "image")
 SAMPLE_ROWS = 1000
+"""Bounds the Gram matrix, so that the choice costs about the same on any number of rows."""
 MIN_COLUMNS = 4
+"""Each half of the columns needs two, for its rows to have a direction."""
 IMAGE_THRESHOLD = 0.8
+"""Neighbours must win clearly: on text, duplicates and subtopics also give them a small edge."""
 
 
 def choose_preset(matrix: Matrix, n_clusters: int, rng: np.random.Generator) -> str:

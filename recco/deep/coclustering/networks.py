@@ -1,13 +1,17 @@
 """One side's networks: an autoencoder, and an inference network on its code."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
-from recco.deep.runtime import Runtime
+from recco.compute.arrays import Floats
+from recco.deep.coclustering.starts import Matrix
+from recco.deep.runtime import Runtime, to_numpy
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,35 @@ class SideNetwork(nn.Module):
     def autoencoder_weights(self) -> list[Tensor]:
         layers = [*self.encoder, *self.decoder]
         return [layer.weight for layer in layers if isinstance(layer, nn.Linear)]
+
+
+class Assigner:
+    """One side's memberships from its network's inputs, whether seen in training or not.
+
+    The network moves to the CPU, so that a model pickled on one machine works on any, and to
+    float64, so that a row's answer does not depend on the rows that come with it.
+    """
+
+    def __init__(self, network: SideNetwork) -> None:
+        network.zero_grad()
+        self.network = network.cpu().double().requires_grad_(False)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        code = self.network.encoder(torch.from_numpy(np.array(inputs, np.float64)))
+        return to_numpy(self.network.inference(code).softmax(1))
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a fit leaves behind."""
+
+    row_inputs: Callable[[Matrix], Floats]
+    assign_rows: Callable[[Floats], Floats]
+    column_memberships: Floats
+    curves: dict[str, Floats]
+
+    def row_memberships(self, matrix: Matrix) -> Floats:
+        return self.assign_rows(self.row_inputs(matrix))
 
 
 def _stack(widths: Sequence[int], activation: type[nn.Module], runtime: Runtime) -> nn.Sequential:

@@ -23,11 +23,11 @@ SMALLEST_CLUSTER = 0.15
 """A cluster is kept from shrinking below this part of an equal share, unless it starts there."""
 
 
-class HeldOutPosterior:
+class LeaveOneOutPosterior:
     """P(k | row i) under a mixture of multinomials fitted to the memberships of the other rows."""
 
     def __init__(self, counts: sparse.csr_array, start_shares: Floats) -> None:
-        self.least_shares = np.minimum(start_shares, SMALLEST_CLUSTER / len(start_shares))
+        self.min_shares = np.minimum(start_shares, SMALLEST_CLUSTER / len(start_shares))
         self.counts = counts / (counts.data.mean() if counts.nnz else 1)
         self.lengths = self.counts.sum(axis=1)[:, None]
         sums = self.counts.sum(axis=0)
@@ -46,26 +46,30 @@ class HeldOutPosterior:
         scores = self.log_likelihoods(memberships) / (self.lengths + 1e-9)
         scores -= (scores @ shares)[:, None]
         spread = np.sqrt((scores**2 @ shares).mean()) + 1e-9
-        logits = keep_alive(SHARPNESS * scores / spread + np.log(shares) / 2, self.least_shares)
+        logits = enforce_min_shares(
+            SHARPNESS * scores / spread + np.log(shares) / 2, self.min_shares
+        )
         return softmax(logits, axis=1).clip(min=1e-6)  # subnormal gradients would be slow
 
     def log_likelihoods(self, memberships: Floats) -> Floats:
         """sum_j x[i, j] log profile[k, j], where row i is left out of the profiles."""
         counts, memberships = self.counts, memberships.astype(np.float64)
         totals = counts.T @ memberships + self.prior[:, None]
-        logs = _held_out_log_totals(counts.indptr, counts.indices, counts.data, memberships, totals)
+        logs = _leave_one_out_log_totals(
+            counts.indptr, counts.indices, counts.data, memberships, totals
+        )
         return logs - self.lengths * np.log(totals.sum(axis=0) - memberships * self.lengths)
 
 
-def keep_alive(logits: Floats, least_shares: Floats) -> Floats:
+def enforce_min_shares(logits: Floats, min_shares: Floats) -> Floats:
     """Raise each cluster's logits just enough for it to win its least share of the rows."""
     behind = np.sort(logits.max(axis=1, keepdims=True) - logits, axis=0)
-    last_winners = np.maximum(np.ceil(least_shares * len(logits)).astype(int) - 1, 0)
-    return logits + behind[last_winners, np.arange(len(least_shares))]
+    last_winners = np.maximum(np.ceil(min_shares * len(logits)).astype(int) - 1, 0)
+    return logits + behind[last_winners, np.arange(len(min_shares))]
 
 
 @kernel
-def _held_out_log_totals(
+def _leave_one_out_log_totals(
     starts: Ints, columns: Ints, values: Floats, memberships: Floats, totals: Floats
 ) -> Floats:
     sums = np.zeros_like(memberships)

@@ -15,16 +15,13 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from recco.compute.arrays import Floats
-from recco.deep import losses
-from recco.deep.fitted import Assigner, Fitted
-from recco.deep.held_out import HeldOutPosterior
+from recco.deep.coclustering import losses
+from recco.deep.coclustering.leave_one_out import LeaveOneOutPosterior
+from recco.deep.coclustering.networks import Architecture, Assigner, Fitted, Output, SideNetwork
+from recco.deep.coclustering.starts import Matrix, Start, as_counts, information
+from recco.deep.coclustering.training import Phase, Terms, TrainingPlan, train
 from recco.deep.mixture import TiedMixture, standardised
-from recco.deep.networks import Architecture, Output, SideNetwork
-from recco.deep.products import FixedMatrix
 from recco.deep.runtime import Runtime, to_numpy
-from recco.deep.settings import Settings
-from recco.deep.starts import Matrix, Start, as_counts, information
-from recco.deep.training import Phase, Terms, train
 from recco.progress import Advance
 
 SHARED_WEIGHTS = {"start": 1.0, "reconstruction": 1.0, "mixture": 1.0, "cross": 0.5}
@@ -41,15 +38,15 @@ STEPS_PER_TARGET = 3
 Consistency = Callable[[Output, int], Tensor]
 
 
-def fit_recipe(
-    matrix: Matrix, start: Start, settings: Settings, runtime: Runtime, advance: Advance
+def fit_from_start(
+    matrix: Matrix, start: Start, plan: TrainingPlan, runtime: Runtime, advance: Advance
 ) -> Fitted:
-    objective = Objective(as_counts(matrix)[0], start, settings, runtime)
+    objective = Objective(as_counts(matrix)[0], start, plan, runtime)
     phases = [
-        Phase(objective.warm_up, np.full(settings.n_warm_up_steps, WARM_UP_RATE)),
-        Phase(objective.joint, JOINT_RATE * _rise_hold_fall(settings.n_steps)),
+        Phase(objective.warm_up, np.full(plan.n_warm_up_steps, WARM_UP_RATE)),
+        Phase(objective.joint, JOINT_RATE * _rise_hold_fall(plan.n_steps)),
     ]
-    weights = settings.weights(WEIGHTS[settings.preset])
+    weights = plan.weights(WEIGHTS[plan.preset])
     curves = train(nn.ModuleList(objective.networks).parameters(), phases, weights, advance)
     rows, columns = map(Assigner, objective.networks)
     return Fitted(start.projection, rows, columns(start.column_points), curves)
@@ -58,27 +55,27 @@ def fit_recipe(
 class Objective:
     """Both sides' networks, and the terms of their loss. Pairs are (rows, columns)."""
 
-    def __init__(self, counts: Matrix, start: Start, settings: Settings, runtime: Runtime) -> None:
-        self.settings, self.runtime = settings, runtime
+    def __init__(self, counts: Matrix, start: Start, plan: TrainingPlan, runtime: Runtime) -> None:
+        self.plan, self.runtime = plan, runtime
         self.inputs = [runtime.tensor(side) for side in (start.row_points, start.column_points)]
         self.networks = [
-            SideNetwork(side.shape[1], count, _shape(count), runtime, settings.ablation == "sep")
-            for side, count in zip(self.inputs, settings.n_clusters, strict=True)
+            SideNetwork(side.shape[1], count, _shape(count), runtime, plan.ablation == "sep")
+            for side, count in zip(self.inputs, plan.n_clusters, strict=True)
         ]
         labels = start.row_labels, start.column_labels
         self.start_targets = [
             runtime.tensor((1 - LABEL_SMOOTHING) * np.eye(count)[side] + LABEL_SMOOTHING / count)
-            for side, count in zip(labels, settings.n_clusters, strict=True)
+            for side, count in zip(labels, plan.n_clusters, strict=True)
         ]
-        self.distribution = FixedMatrix(counts / (counts.sum() or 1), runtime)
+        self.distribution = losses.FixedMatrix(counts / (counts.sum() or 1), runtime)
         self.information = information(counts)
         self.consistency: Consistency
         if start.graph is None:
-            sizes = np.bincount(start.row_labels, minlength=settings.n_clusters[0])
-            posterior = HeldOutPosterior(sparse.csr_array(counts), sizes / sizes.sum())
+            sizes = np.bincount(start.row_labels, minlength=plan.n_clusters[0])
+            posterior = LeaveOneOutPosterior(sparse.csr_array(counts), sizes / sizes.sum())
             self.consistency = _SelfTraining(posterior, runtime)
         else:
-            self.consistency = _NeighbourAgreement(FixedMatrix(start.graph, runtime))
+            self.consistency = _NeighbourAgreement(losses.FixedMatrix(start.graph, runtime))
 
     def warm_up(self, step: int) -> Terms:
         outputs, reconstruction = self._denoise()
@@ -100,7 +97,7 @@ class Objective:
 
     def _denoise(self) -> tuple[list[Output], Tensor]:
         """Both sides' outputs for noisy inputs, and their error against the clean ones."""
-        noise = INPUT_NOISE[self.settings.preset]
+        noise = INPUT_NOISE[self.plan.preset]
         outputs, errors = [], []
         for network, inputs in zip(self.networks, self.inputs, strict=True):
             outputs.append(network(inputs.add(self.runtime.normal(*inputs.shape), alpha=noise)))
@@ -111,14 +108,14 @@ class Objective:
     def _mixture(self, side: Output) -> Tensor:
         code = standardised(side.code)
         log_joint = TiedMixture.estimate(code, side.memberships).log_joint(code)
-        loss = losses.mixture_loss(log_joint, side.log_memberships, self.settings.ablation)
+        loss = losses.mixture_loss(log_joint, side.log_memberships, self.plan.ablation)
         return loss / code.shape[1]
 
 
 class _SelfTraining:
-    """Cross-entropy to the held-out posterior of the network's own recent memberships."""
+    """Cross-entropy to the leave-one-out posterior of the network's own recent memberships."""
 
-    def __init__(self, posterior: HeldOutPosterior, runtime: Runtime) -> None:
+    def __init__(self, posterior: LeaveOneOutPosterior, runtime: Runtime) -> None:
         self.posterior, self.runtime = posterior, runtime
 
     def __call__(self, rows: Output, step: int) -> Tensor:
@@ -128,7 +125,7 @@ class _SelfTraining:
 
 
 class _NeighbourAgreement:
-    def __init__(self, graph: FixedMatrix) -> None:
+    def __init__(self, graph: losses.FixedMatrix) -> None:
         self.graph = graph
 
     def __call__(self, rows: Output, step: int) -> Tensor:
