@@ -1,6 +1,5 @@
 """`recco cluster`: co-cluster a matrix, score the result, and draw it."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -52,7 +51,7 @@ Standardise = Annotated[
     Option(
         "--standardise/--as-given",
         help="Give each column mean 0 and deviation 1.  "
-        "[default: without -m, if the columns are plainly in different units]",
+        "[default: for bregman and its kin, if the columns are plainly in different units]",
     ),
 ]
 Plot = Annotated[
@@ -96,7 +95,7 @@ def cluster(
     from recco.io.output import write_table
 
     _check_outputs(output, plot, [given for given in (path, labels) if given])
-    matrix = _in_common_units(reading.matrix(path), standardise, has_method=bool(methods))
+    matrix = reading.matrix(path)
     n_rows = matrix.values.shape[0]
     classes = read_labels(labels, matrix.row_names, n_rows) if labels else matrix.labels
     if classes is not None:
@@ -110,14 +109,15 @@ def cluster(
     methods = methods or [default_method(matrix.values)]
     records, first_runs = [], []
     with use_threads(threads):
-        for run in fit_runs(methods, matrix.values, rows, columns, range(seed, seed + runs)):
+        seeds = range(seed, seed + runs)
+        for run in fit_runs(methods, matrix.values, rows, columns, seeds, standardise):
             records.append(run.record(classes))
             if run.seed == seed:
                 first_runs.append(run)
                 note(_describe(run))
 
     if plot:
-        _draw(matrix, first_runs, plot)
+        _draw(matrix, first_runs, plot, standardise)
     if output or (classes is None and not as_json):
         write_table(_assignments(matrix, first_runs), output)
     if as_json:
@@ -139,23 +139,6 @@ def _check_outputs(output: Path | None, plot: Path | None, inputs: list[Path]) -
             raise ReccoError(f"-o and --plot both name {plot}. Give each its own file.")
 
 
-def _in_common_units(matrix: "Matrix", standardise: bool | None, has_method: bool) -> "Matrix":
-    """A method that the user named may need the values as given: `itcc` takes no negative ones."""
-    from recco.cluster.units import has_mixed_units, standardised
-
-    if standardise is None and has_mixed_units(matrix.values):
-        standardise = not has_method
-        note(
-            "The columns seem to be in different units, so "
-            + (
-                "they are standardised. --as-given prevents that."
-                if standardise
-                else "the widest will decide the clusters. --standardise prevents that."
-            )
-        )
-    return replace(matrix, values=standardised(matrix.values)) if standardise else matrix
-
-
 def _describe(run: "Run") -> str:
     rows, columns = run.model.row_labels_, run.model.column_labels_
     return (
@@ -164,11 +147,14 @@ def _describe(run: "Run") -> str:
     )
 
 
-def _draw(matrix: "Matrix", runs: "list[Run]", path: Path) -> None:
+def _draw(matrix: "Matrix", runs: "list[Run]", path: Path, standardise: bool | None) -> None:
+    from recco.cluster.units import standardised
     from recco.evaluation.cluster_plot import plot_reordered, save_figure
 
     found = {run.method: (run.model.row_labels_, run.model.column_labels_) for run in runs}
-    save_figure(plot_reordered(matrix.values, found), path)
+    standardise = standardise or any(getattr(run.model, "units_", None) for run in runs)
+    values = standardised(matrix.values) if standardise else matrix.values
+    save_figure(plot_reordered(values, found), path)
 
 
 def _assignments(matrix: "Matrix", runs: "list[Run]") -> "pd.DataFrame":

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, BiclusterMixin
 from sklearn.utils import Tags, get_tags
@@ -20,15 +21,36 @@ Matrix: TypeAlias = Floats | sparse.csr_array
 class Coclustering(BiclusterMixin, BaseEstimator, ABC):
     """An estimator that gives each row and each column of a matrix a cluster.
 
-    A subclass takes `n_row_clusters`, `n_column_clusters` and `random_state`, and writes `_fit`.
-    `n_column_clusters=None` means as many as there are row clusters, or columns if those are fewer.
+    A subclass takes the three parameters below, and writes `_fit`.
+
+    Parameters
+    ----------
+    n_row_clusters : int
+        The number of row clusters, k.
+    n_column_clusters : int or None
+        The number of column clusters, l. None means k, or the number of columns if that is less.
+    random_state : int, Generator or None
+        Seeds the generator that `_fit` is given.
 
     Attributes
     ----------
-    row_labels_, column_labels_ : the cluster of each row and column, from 0.
-    n_clusters_ : (row clusters, column clusters), written (k, l).
-    rows_, columns_ : boolean, (k * l, rows) and (k * l, columns). Bicluster `a * l + b` is row
-        cluster a with column cluster b.
+    row_labels_, column_labels_ : ndarray of int
+        The cluster of each row and each column, from 0.
+    n_clusters_ : tuple of int
+        (k, l).
+    rows_, columns_ : ndarray of bool, of shapes (k * l, rows) and (k * l, columns)
+        The members of each bicluster. Number `a * l + b` is row cluster a with column cluster b.
+
+    Examples
+    --------
+    >>> class BySign(Coclustering):
+    ...     def __init__(self, n_row_clusters=2, n_column_clusters=2, random_state=0):
+    ...         self.n_row_clusters, self.n_column_clusters = n_row_clusters, n_column_clusters
+    ...         self.random_state = random_state
+    ...     def _fit(self, matrix, rng):
+    ...         return (matrix.sum(1) > 0).astype(int), (matrix.sum(0) > 0).astype(int)
+    >>> BySign().fit([[3, -1], [-2, -1]]).get_submatrix(3, [[3, -1], [-2, -1]])
+    array([[3.]])
     """
 
     accepts_missing: ClassVar[bool] = False
@@ -43,7 +65,7 @@ class Coclustering(BiclusterMixin, BaseEstimator, ABC):
         """Return row and column labels for `n_clusters_`, leaving `matrix` unchanged."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster an array, a sparse matrix or a frame. `y` is ignored."""
+        """Cluster `X`, an array, a sparse matrix or a frame, and return self. `y` is ignored."""
         matrix = self._prepare(X)
         self.row_labels_, self.column_labels_ = self._fit(matrix, generator(self.random_state))
         return self
@@ -132,12 +154,10 @@ class DiagonalCoclustering(Coclustering):
 
 def check_matrix(estimator: BaseEstimator, X: Any, *, reset: bool = True) -> Matrix:
     """Return `X` as a `Matrix`, with NaN in its missing and masked cells. It may share memory."""
-    if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
         matrix = validate_data(
             estimator,
-            X,
+            with_nan(X),
             reset=reset,
             accept_sparse="csr",
             dtype=np.float64,
@@ -152,6 +172,20 @@ def check_matrix(estimator: BaseEstimator, X: Any, *, reset: bool = True) -> Mat
     if matrix.nnz < 2**31:  # scikit-learn's compiled code takes no other width
         matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix, np.int32)
     return matrix
+
+
+def with_nan(table: Any) -> Any:
+    """`table` with NaN for its masked cells and its `pd.NA`, which NumPy takes for no number."""
+    if np.ma.isMaskedArray(table):
+        table = np.where(np.ma.getmaskarray(table), np.nan, np.ma.getdata(table))
+    if isinstance(table, pd.DataFrame):
+        if not any(dtype.kind == "O" for dtype in table.dtypes):
+            return table
+        return pd.DataFrame(with_nan(table.to_numpy(object)), table.index, table.columns)
+    if isinstance(table, list | tuple | np.ndarray | pd.Series):
+        cells = np.asanyarray(table)
+        return np.where(pd.isna(cells), np.nan, cells) if cells.dtype == object else cells
+    return table
 
 
 def stored_values(matrix: Matrix) -> Floats:

@@ -8,15 +8,36 @@ from recco.errors import ReccoError, check_count
 
 
 class CCMod(DiagonalCoclustering):
-    """Find diagonal blocks that hold more of the total than their rows and columns would explain.
+    """Co-clustering by modularity maximisation (Ailem, Role and Nadif 2015).
 
     With P the matrix over its total, the modularity is the sum of P[u, v] - P[u, :] P[:, v] over
     the cells whose row and column share a cluster. Rows and columns take turns to pick their best
-    cluster, from `n_init` random starts. Clusters may end up empty.
+    cluster. Clusters may end up empty.
+
+    Parameters
+    ----------
+    n_row_clusters : int, default=2
+        The number of clusters on each side. Row cluster c is paired with column cluster c.
+    n_init : int, default=10
+        The number of random starts, of which the one with the most modularity is kept.
+    max_iter : int, default=50
+        The most rounds of one start.
+    random_state : int, Generator or None, default=0
+        Seeds the starts.
 
     Attributes
     ----------
-    modularity_history_ : the modularity after each round of the best start. It never falls.
+    row_labels_, column_labels_ : ndarray of int
+        The cluster of each row and each column, from 0.
+    modularity_history_ : ndarray
+        The modularity after each round of the best start. It never falls.
+
+    Examples
+    --------
+    >>> counts = np.kron(np.eye(2), np.full((3, 3), 8)) + np.arange(36).reshape(6, 6) % 5 / 4
+    >>> labels = CCMod(2).fit_predict(counts)
+    >>> (labels == labels[0]).tolist()
+    [True, True, True, False, False, False]
     """
 
     accepts_negative = False

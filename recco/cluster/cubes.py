@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from recco.bregman.data.cubes import CubeCells
 from recco.bregman.divergences import Divergence
-from recco.cluster.bregman import run_engine
-from recco.cluster.cells import check_values, check_weights
+from recco.cluster.bregman import average_blanks, run_engine
+from recco.cluster.inputs import check_values, check_weights
 from recco.compute.arrays import UNKNOWN, Floats, Ints, Seed, generator
 from recco.errors import ReccoError
 from recco.io.limits import check_dense
@@ -20,18 +20,30 @@ from recco.ratings.ids import Ids
 
 
 class CubeCoclustering(BaseEstimator):
-    """`BregmanCoclustering` with labels along any number of axes, `n_clusters` on each.
+    """Bregman co-clustering of a tensor: labels along any number of axes.
 
+    Parameters
+    ----------
+    n_clusters : sequence of int, default=(2, 2, 2)
+        The number of clusters along each axis.
+    divergence, scheme, shrinkage, n_init, max_iter, tol, random_state
+        As for `BregmanCoclustering`, but that `n_init` is 6.
+
+    Attributes
+    ----------
+    labels_ : tuple of ndarray
+        For each axis, the cluster at each position.
+    ids_ : tuple of ndarray
+        For each axis, the id at each position; for a dense cube, the position as text.
+    objective_history_, n_parameters_, model_
+        As for `BregmanCoclustering`.
+
+    Examples
+    --------
     >>> places = [("ann", "tea", "home"), ("bo", "tea", "home"), ("ann", "jam", "work")]
     >>> model = CubeCoclustering((2, 1, 1)).fit(places, [5, 1, 4])
     >>> model.predict([("bo", "jam", "work"), ("ann", "tea", "work")]).round(2)
     array([1. , 4.5])
-
-    Attributes
-    ----------
-    labels_ : an array of clusters for each axis.
-    ids_ : for each axis, the id at each position; for a dense cube, the position as text.
-    objective_history_, n_parameters_, model_ : as in `BregmanCoclustering`.
     """
 
     def __init__(
@@ -77,7 +89,7 @@ class CubeCoclustering(BaseEstimator):
             )
         rng = generator(self.random_state)
         self.model_, objectives = run_engine(self, cells, tuple(self.n_clusters), rng)
-        self._names = _column_names(X)
+        self._names, self._observed = _column_names(X), cells.occupied()
         self.labels_, self.ids_ = self.model_.labels, tuple(own.texts for own in ids)
         self.objective_history_, self.n_iter_ = np.array(objectives), len(objectives)
         self.n_parameters_ = self.model_.n_parameters
@@ -105,13 +117,26 @@ class CubeCoclustering(BaseEstimator):
                     "fitted data. Leave it out, or fit again with it."
                 )
             positions.append(found[index])
-        return self.model_.predict(*positions)
+        return self._expected(np.array(positions))
+
+    def _expected(self, places: Ints) -> Floats:
+        """`reconstruct` at `places`, which is (axes, cells), without forming the cube."""
+        values = self.model_.predict(*places)
+        for axis, seen in enumerate(self._observed):
+            blank = ~seen[places[axis]]
+            if blank.any():
+                others, total = places[:, blank], np.zeros(blank.sum())
+                for index in np.flatnonzero(seen):
+                    others[axis] = index
+                    total += self._expected(others)
+                values[blank] = total / seen.sum()
+        return values
 
     def reconstruct(self) -> Floats:
-        """The dense approximation, missing cells included."""
+        """The dense approximation. A slice with no observed cell is the mean of the others."""
         check_is_fitted(self)
         check_dense(self.model_.shape, "The reconstruction")
-        return self.model_.reconstruct()
+        return average_blanks(self.model_.reconstruct(), self._observed)
 
 
 def _column_names(coordinates: Any) -> list[str]:

@@ -10,20 +10,45 @@ from recco.cluster.kmeans import kmeans
 from recco.compute.arrays import Floats, Ints, Seed
 from recco.errors import ReccoError, check_count, check_number
 
-MAX_SIDE = 50_000
+MAX_SIDE = 50_000  # the neighbour graph compares every pair, which then takes minutes
 START_FLOOR = 0.2  # a multiplicative update can never leave 0
 
 
 class DRCC(Coclustering):
-    """Factorise X ~ F S G', with memberships F, G >= 0 that are smooth on two neighbour graphs.
+    """Dual regularised co-clustering (Gu and Zhou 2009): X ~ F S G', with F, G >= 0.
 
     Minimises |X - F S G'|^2 + smoothing * (tr(F' Lr F) + tr(G' Lc G)), where Lr and Lc are the
-    Laplacians of the rows' and the columns' `n_neighbors` graphs. X has its rows scaled to unit
+    Laplacians of the rows' and the columns' neighbour graphs. X has its rows scaled to unit
     length. A label is the largest membership.
+
+    Parameters
+    ----------
+    n_row_clusters : int, default=2
+        The number of row clusters.
+    n_column_clusters : int, optional
+        The number of column clusters. By default it is that of the row clusters.
+    smoothing : float, default=1
+        The weight of both graph penalties.
+    n_neighbors : int, default=10
+        The number of nearest neighbours that each row, and each column, is joined to.
+    max_iter : int, default=100
+        The number of rounds of multiplicative updates.
+    random_state : int, Generator or None, default=0
+        Seeds the starts.
 
     Attributes
     ----------
-    objective_history_ : the objective at the start of each round.
+    row_labels_, column_labels_ : ndarray of int
+        The cluster of each row and each column, from 0.
+    objective_history_ : ndarray
+        The objective at the start of each round.
+
+    Examples
+    --------
+    >>> counts = np.kron(np.eye(2), np.full((3, 3), 8)) + np.arange(36).reshape(6, 6) % 5 / 4
+    >>> labels = DRCC(2, n_neighbors=2).fit_predict(counts)
+    >>> (labels == labels[0]).tolist()
+    [True, True, True, False, False, False]
     """
 
     def __init__(

@@ -9,9 +9,32 @@ from recco.errors import check_count
 
 
 class KMeansBaseline(Coclustering):
-    """scikit-learn's k-means on the rows as they are, the best of `n_init` starts.
+    """scikit-learn's k-means on the rows as they are.
 
-    It clusters one side only; the columns are grouped afterwards by `group_columns`.
+    It clusters one side only; the columns are then grouped by their means in the row clusters.
+
+    Parameters
+    ----------
+    n_row_clusters : int, default=2
+        The number of row clusters.
+    n_column_clusters : int, optional
+        The number of column clusters. By default it is that of the row clusters.
+    n_init : int, default=10
+        The number of starts, of which the best is kept.
+    random_state : int, Generator or None, default=0
+        Seeds the starts.
+
+    Attributes
+    ----------
+    row_labels_, column_labels_ : ndarray of int
+        The cluster of each row and each column, from 0.
+
+    Examples
+    --------
+    >>> counts = np.kron(np.eye(2), np.full((3, 3), 8)) + np.arange(36).reshape(6, 6) % 5 / 4
+    >>> labels = KMeansBaseline(2).fit_predict(counts)
+    >>> (labels == labels[0]).tolist()
+    [True, True, True, False, False, False]
     """
 
     def __init__(

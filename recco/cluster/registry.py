@@ -31,7 +31,28 @@ METHODS = {
 def make_method(
     spec: str, n_row_clusters: int, n_column_clusters: int | None = None, seed: int | None = 0
 ) -> Coclustering:
-    """An unfitted estimator from a name and options, such as `bregman:scheme=4`."""
+    """An unfitted estimator from a name and options, as the command line's `-m` takes them.
+
+    Parameters
+    ----------
+    spec : str
+        A key of `METHODS`, and then any options: `bregman:scheme=4,n_init=3`.
+    n_row_clusters : int
+        The number of row clusters.
+    n_column_clusters : int, optional
+        The number of column clusters, for the methods that have one of their own.
+    seed : int or None, default=0
+        The estimator's `random_state`.
+
+    Returns
+    -------
+    Coclustering
+
+    Examples
+    --------
+    >>> make_method("itcc", 3)
+    BregmanCoclustering(divergence='i-divergence', n_row_clusters=3, scheme=3)
+    """
     return specs.build(
         spec,
         METHODS,

@@ -14,26 +14,55 @@ from recco.compute.arrays import Floats, Ints, Seed
 from recco.compute.threads import kernel, parallel_map
 from recco.errors import ReccoError, check_count, check_number
 
-MAX_ROWS = 5_000
-GAUSSIAN_WIDTHS = (0.01, 0.05, 0.1, 1, 10, 50, 100)
+MAX_ROWS = 5_000  # each table of rows x rows is then 200 MB
+GAUSSIAN_WIDTHS = (0.01, 0.05, 0.1, 1, 10, 50, 100)  # as published, like the polynomials
 POLYNOMIALS = ((0, 1), (0, 2), (0, 4), (1, 2), (1, 4))  # (a, b) in (a + x.y)^b
 N_KERNELS = len(GAUSSIAN_WIDTHS) + len(POLYNOMIALS)
-MAX_TRANSFERS = 1_000
+MAX_TRANSFERS = 1_000  # steps on one row in one round; the next round carries on from there
 
 
 class SCMK(Coclustering):
-    """Write each row as a mix of rows in a learnt kernel, so that the mixes fall into k groups.
+    """Similarity learning and clustering with multiple kernels (Kang, Peng and Cheng 2017).
 
     Minimises tr((I - Z) K (I - Z)') + alpha |Z|^2 + beta tr(P' L P) by turns over the similarities
     Z, whose rows are shares; the orthonormal embedding P, where L is the Laplacian of Z; and the
     weights w of K = sum w[i] K[i], where sum sqrt(w[i]) = 1. Row labels are k-means on P. It
-    clusters one side only; the columns are grouped afterwards by `group_columns`.
+    clusters one side only; the columns are then grouped by their means in the row clusters.
+
+    Parameters
+    ----------
+    n_row_clusters : int, default=2
+        The number of row clusters.
+    n_column_clusters : int, optional
+        The number of column clusters. By default it is that of the row clusters.
+    alpha : float, default=1e-3
+        The ridge on the similarities. More of it spreads each row over more neighbours.
+    beta : float, default=1e-4
+        The weight of the term that pulls the graph apart into `n_row_clusters` components.
+    max_iter : int, default=15
+        The most rounds.
+    tol : float, default=1e-4
+        The fit ends once a round gains less than `tol` times the objective.
+    random_state : int, Generator or None, default=0
+        Seeds the starts.
 
     Attributes
     ----------
-    similarity_ : Z, sparse, (rows, rows).
-    kernel_weights_ : w, in the order of `base_kernels`.
-    objective_history_ : the objective after each round. It never rises.
+    row_labels_, column_labels_ : ndarray of int
+        The cluster of each row and each column, from 0.
+    similarity_ : sparse array of shape (rows, rows)
+        Z.
+    kernel_weights_ : ndarray
+        w, in the order of `base_kernels`.
+    objective_history_ : ndarray
+        The objective after each round. It never rises.
+
+    Examples
+    --------
+    >>> counts = np.kron(np.eye(2), np.full((3, 3), 8)) + np.arange(36).reshape(6, 6) % 5 / 4
+    >>> labels = SCMK(2).fit_predict(counts)
+    >>> (labels == labels[0]).tolist()
+    [True, True, True, False, False, False]
     """
 
     def __init__(

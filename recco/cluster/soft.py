@@ -3,37 +3,50 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from recco.bregman.data.cells import Cells
 from recco.bregman.divergences import Divergence, IDivergence, Logistic, Squared, get_divergence
 from recco.bregman.soft import soften
 from recco.cluster.base import Matrix
 from recco.cluster.bregman import BregmanCoclustering
-from recco.cluster.cells import matrix_cells
 from recco.compute.arrays import Floats, Ints, Seed
 from recco.errors import ReccoError, check_count, check_number
-from recco.io.limits import check_dense
 from recco.progress import task
 
 
 class SoftCoclustering(BregmanCoclustering):
-    """Variational EM on a block model, started from the best hard co-clustering.
+    """Variational EM on a latent block model, started from the best hard co-clustering.
 
     Cells are Gaussian under the squared divergence, Poisson under I-divergence, Gamma under
     Itakura-Saito and Bernoulli under the logistic one. The first two allow schemes 1 to 3, and the
-    rest 1 and 2. Options are those of `BregmanCoclustering`, and:
+    rest 1 and 2. `reconstruct` gives each cell's expected value.
 
     Parameters
     ----------
-    dispersion : the divergence that costs one nat; more gives softer memberships. None means 1 for
+    n_row_clusters, n_column_clusters, divergence, scheme, shrinkage
+        As for `BregmanCoclustering`.
+    dispersion : float, optional
+        The divergence that costs one nat; more gives softer memberships. By default it is 1 for
         whole-number Poisson and Bernoulli cells, and is learnt for all others.
+    absent, standardise, n_init, max_iter, tol, random_state
+        As for `BregmanCoclustering`.
 
     Attributes
     ----------
-    row_memberships_, column_memberships_ : (rows, k) and (columns, l); each row adds up to 1.
-    objective_history_ : the free energy after each iteration of EM.
-    dispersion_ : the one that was used.
+    row_memberships_, column_memberships_ : ndarray of shapes (rows, k) and (columns, l)
+        The posterior probability of each cluster. Each row adds up to 1.
+    row_labels_, column_labels_ : ndarray of int
+        The likeliest clusters.
+    objective_history_ : ndarray
+        The free energy after each iteration of EM.
+    dispersion_ : float
+        The one that was used.
+
+    Examples
+    --------
+    >>> model = SoftCoclustering(2, 2).fit([[1, 9, 2], [7, 3, 8], [2, 9, 1], [8, 3, 7]])
+    >>> model.row_memberships_.max(axis=1).round(2)
+    array([1., 1., 1., 1.])
     """
 
     def __init__(
@@ -46,6 +59,7 @@ class SoftCoclustering(BregmanCoclustering):
         shrinkage: float = 0.0,
         dispersion: float | None = None,
         absent: str = "zero",
+        standardise: bool | str = "auto",
         n_init: int = 10,
         max_iter: int = 50,
         tol: float = 1e-6,
@@ -58,6 +72,7 @@ class SoftCoclustering(BregmanCoclustering):
             scheme=scheme,
             shrinkage=shrinkage,
             absent=absent,
+            standardise=standardise,
             n_init=n_init,
             max_iter=max_iter,
             tol=tol,
@@ -65,10 +80,7 @@ class SoftCoclustering(BregmanCoclustering):
         )
         self.dispersion = dispersion
 
-    def reconstruct(self) -> Floats:
-        """Each cell's expected value, missing cells included."""
-        check_is_fitted(self)
-        check_dense(self.model_.shape, "The reconstruction")
+    def _approximation(self) -> Floats:
         return self._soft.reconstruct()
 
     def _fit(
@@ -81,7 +93,7 @@ class SoftCoclustering(BregmanCoclustering):
                 f"Soft co-clustering has schemes 1 to {last_scheme} under the {divergence.name} "
                 f"divergence. For scheme {self.scheme}, use the method bregman."
             )
-        cells = matrix_cells(matrix, weights, self.absent)
+        cells = self._cells(matrix, weights)
         dispersion = self._known_dispersion(cells, divergence)
         hard = self._alternate(cells, rng).model
         with task("Softening", self.max_iter) as advance:

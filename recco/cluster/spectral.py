@@ -11,7 +11,30 @@ from recco.errors import ReccoError, check_choice
 
 
 class SCC(DiagonalCoclustering):
-    """Spectral co-clustering (Dhillon 2001): a normalised cut of the row-column graph."""
+    """Spectral co-clustering (Dhillon 2001): a normalised cut of the graph of rows and columns.
+
+    This is scikit-learn's `SpectralCoclustering`. Empty rows and columns are set aside, and then
+    join the largest cluster. Negative values are shifted up to 0.
+
+    Parameters
+    ----------
+    n_row_clusters : int, default=2
+        The number of clusters on each side. Row cluster c is paired with column cluster c.
+    random_state : int, Generator or None, default=0
+        Seeds the starts.
+
+    Attributes
+    ----------
+    row_labels_, column_labels_ : ndarray of int
+        The cluster of each row and each column, from 0.
+
+    Examples
+    --------
+    >>> counts = np.kron(np.eye(2), np.full((3, 3), 8)) + np.arange(36).reshape(6, 6) % 5 / 4
+    >>> labels = SCC(2).fit_predict(counts)
+    >>> (labels == labels[0]).tolist()
+    [True, True, True, False, False, False]
+    """
 
     def __init__(self, n_row_clusters: int = 2, *, random_state: Seed = 0) -> None:
         self.n_row_clusters = n_row_clusters
@@ -27,7 +50,30 @@ class SCC(DiagonalCoclustering):
 class SBC(Coclustering):
     """Spectral biclustering (Kluger et al. 2003): a checkerboard in the top singular vectors.
 
-    `normalization` is "bistochastic" (equal row sums, equal column sums) or "scale" (one pass).
+    This is scikit-learn's `SpectralBiclustering`, with empty rows and negative values as in `SCC`.
+
+    Parameters
+    ----------
+    n_row_clusters : int, default=2
+        The number of row clusters.
+    n_column_clusters : int, optional
+        The number of column clusters. By default it is that of the row clusters.
+    normalization : {"bistochastic", "scale"}, default="bistochastic"
+        Whether rows and columns are rescaled until their sums are equal, or once only.
+    random_state : int, Generator or None, default=0
+        Seeds the starts.
+
+    Attributes
+    ----------
+    row_labels_, column_labels_ : ndarray of int
+        The cluster of each row and each column, from 0.
+
+    Examples
+    --------
+    >>> counts = np.kron(np.eye(2), np.full((3, 3), 8)) + np.arange(36).reshape(6, 6) % 5 / 4
+    >>> labels = SBC(2).fit_predict(counts)
+    >>> (labels == labels[0]).tolist()
+    [True, True, True, False, False, False]
     """
 
     def __init__(

@@ -11,33 +11,51 @@ from sklearn.utils.validation import check_is_fitted
 from recco.bregman.data.cubes import CubeCells
 from recco.bregman.divergences import DIVERGENCES, Divergence
 from recco.bregman.fit import Fit
-from recco.cluster.bregman import run_engine
-from recco.cluster.cells import check_values, check_weights
+from recco.cluster.bregman import average_blanks, run_engine
+from recco.cluster.inputs import check_values, check_weights
 from recco.compute.arrays import Bools, Floats, Ints, Seed, generator
 from recco.errors import ReccoError, check_choice
 
 METRIC_ROUNDS = 5
+"""Turns between the metric and the clusters. They stop sooner once the labels repeat."""
 VARIANCE_FLOOR = 1e-8
 """As a share of each component's own variance: it keeps a covariance invertible."""
 
 
 class VectorCoclustering(BaseEstimator):
-    """`BregmanCoclustering` of an array (rows, columns, components), on its first two axes.
+    """Bregman co-clustering of an array (rows, columns, components), on its first two axes.
 
     It is a cube in which each component is its own cluster. The Mahalanobis divergence
     (z - x)' A (z - x) is the squared one on the cells z L, where A = L L'.
 
     Parameters
     ----------
-    divergence : "mahalanobis", or any other divergence, summed over the components.
-    metric : A, symmetric and positive definite. None learns it by turns with the clusters, as the
-        inverse covariance of the residuals, so the components' units do not matter.
-    scheme : 1 or 4.
+    n_row_clusters, n_column_clusters : int, default=2
+        The numbers of clusters.
+    divergence : str or Divergence, default="mahalanobis"
+        Any other divergence is summed over the components.
+    metric : array of shape (components, components), optional
+        A, symmetric and positive definite. By default it is learnt by turns with the clusters, as
+        the inverse covariance of the residuals, so the components' units do not matter.
+    scheme : {1, 4}, default=1
+        As for `BregmanCoclustering`.
+    shrinkage, n_init, max_iter, tol, random_state
+        As for `BregmanCoclustering`, but that `n_init` is 5.
 
     Attributes
     ----------
-    row_labels_, column_labels_, objective_history_, n_parameters_ : as for a matrix.
-    metric_ : A as used in the last round; the identity under other divergences.
+    row_labels_, column_labels_, objective_history_, n_parameters_
+        As for `BregmanCoclustering`.
+    metric_ : ndarray of shape (components, components)
+        A as used in the last round; the identity under other divergences.
+
+    Examples
+    --------
+    >>> X = [[[1, 10], [1, 12]], [[1, 14], [1, 12]], [[9, 50], [9, 52]]]
+    >>> VectorCoclustering(2, 1, divergence="squared").fit(X).reconstruct()[:, 0].round(2)
+    array([[ 1., 12.],
+           [ 1., 12.],
+           [ 9., 51.]])
     """
 
     def __init__(
@@ -74,6 +92,8 @@ class VectorCoclustering(BaseEstimator):
         if not isinstance(self.divergence, Divergence):
             check_choice("divergence", self.divergence, ("mahalanobis", *DIVERGENCES))
         weights = check_weights([[1]] if weights is None else weights, values.shape[:2])
+        present = ~np.isnan(values).all(axis=2) & (weights > 0)
+        self._observed = [present.any(axis=1), present.any(axis=0)]
         self._centre: Floats = np.zeros(values.shape[2])
         self._root: Floats = np.eye(values.shape[2])
         if self.divergence == "mahalanobis":
@@ -90,7 +110,8 @@ class VectorCoclustering(BaseEstimator):
     def reconstruct(self) -> Floats:
         """The approximation, (rows, columns, components), missing cells included."""
         check_is_fitted(self)
-        return self._centre + self._model.reconstruct() @ np.linalg.inv(self._root)
+        array = self._centre + self._model.reconstruct() @ np.linalg.inv(self._root)
+        return average_blanks(array, self._observed)
 
     def _fit_mahalanobis(self, values: Floats, weights: Floats, rng: np.random.Generator) -> Fit:
         observed = _whole_cells(values, weights)
@@ -104,10 +125,10 @@ class VectorCoclustering(BaseEstimator):
         floor = np.diag(np.where(variances > 0, VARIANCE_FLOOR * variances, 1))
         residuals, start = values[observed], None
         # With few cells for each component, chance correlations would drown the blocks.
-        doubt = min(values.shape[2] / len(residuals), 1) ** 2
+        shrinkage = min(values.shape[2] / len(residuals), 1) ** 2
         for _ in range(METRIC_ROUNDS):
             covariance = (shares * residuals.T) @ residuals + floor
-            covariance += doubt * (np.diag(covariance.diagonal()) - covariance)
+            covariance += shrinkage * (np.diag(covariance.diagonal()) - covariance)
             unmixing = linalg.cholesky(covariance)
             self._root = np.linalg.inv(unmixing)
             fit = self._alternate(values @ self._root, weights, "squared", rng, start)

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from recco.cluster.base import Coclustering
+from recco.cluster.base import Coclustering, check_matrix
+from recco.cluster.bregman import BregmanCoclustering
 from recco.cluster.registry import make_method
-from recco.errors import ReccoError, check_count
+from recco.cluster.units import has_mixed_units, standardised
+from recco.errors import ReccoError, check_count, warn
 from recco.evaluation.cluster_metrics import METRICS, as_index
 from recco.progress import task
 
@@ -40,8 +43,16 @@ def fit_runs(
     n_row_clusters: int,
     n_column_clusters: int | None = None,
     seeds: Sequence[int] = (0,),
+    standardise: bool | None = None,
 ) -> Iterator[Run]:
-    """Fit each method once a seed. No class comes in here, so none can steer a fit."""
+    """Fit each method once a seed. No class comes in here, so none can steer a fit.
+
+    `standardise` says whether every method gets standardised columns; None leaves it to each.
+    """
+    matrix = check_matrix(BaseEstimator(), matrix)
+    if standardise:
+        matrix = standardised(matrix)
+    is_mixed = standardise is None and has_mixed_units(matrix)
     for method in methods:  # a misspelt last method should not cost the time of the others
         model = make_method(method, n_row_clusters, n_column_clusters, seed=None)
         if model.random_state is not None and len(seeds) > 1:
@@ -50,10 +61,17 @@ def fit_runs(
         with task(method, len(seeds)) as advance:
             for seed in seeds:
                 model = make_method(method, n_row_clusters, n_column_clusters, seed)
+                if standardise is False and isinstance(model, BregmanCoclustering):
+                    model.standardise = False
                 start = time.perf_counter()
                 model.fit(matrix)
                 yield Run(method, seed, model, time.perf_counter() - start)
                 advance()
+        if is_mixed and not getattr(model, "units_", None):
+            warn(
+                f"The columns seem to be in different units, so the widest decide {method}'s "
+                "clusters. standardise=True (--standardise) prevents that."
+            )
 
 
 def summarise(records: Iterable[dict[str, Any]] | pd.DataFrame) -> pd.DataFrame:
@@ -87,10 +105,35 @@ def evaluate_clustering(
     n_column_clusters: int | None = None,
     runs: int = 1,
     seed: int = 0,
+    standardise: bool | None = None,
 ) -> pd.DataFrame:
     """Score `methods` over `runs` consecutive seeds, as `summarise` lays out.
 
-    `n_row_clusters` defaults to the number of classes.
+    Parameters
+    ----------
+    methods : str or sequence of str
+        Names with options, as `recco.cluster.make_method` takes them.
+    matrix : array, sparse matrix or frame
+        The rows to cluster.
+    classes : array of shape (rows,)
+        Each row's true class. They reach only the scores and the default of `n_row_clusters`.
+    n_row_clusters, n_column_clusters : int, optional
+        By default, the number of classes.
+    runs : int, default=1
+        The number of fits of each method.
+    seed : int, default=0
+        The seed of the first.
+    standardise : bool, optional
+        Whether every method gets columns of mean 0 and deviation 1. By default each decides.
+
+    Returns
+    -------
+    DataFrame
+
+    Examples
+    --------
+    >>> evaluate_clustering("kmeans", [[0, 1], [1, 1], [8, 9], [9, 9]], list("aabb"))["acc"].item()
+    1.0
     """
     n_classes = count_classes(classes, np.shape(matrix)[0])
     fitted = fit_runs(
@@ -99,5 +142,6 @@ def evaluate_clustering(
         n_classes if n_row_clusters is None else n_row_clusters,
         n_column_clusters,
         range(check_count("seed", seed, 0), seed + check_count("runs", runs)),
+        standardise,
     )
     return summarise(run.record(classes) for run in fitted)

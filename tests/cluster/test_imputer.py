@@ -3,9 +3,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from recco import ReccoError, use_threads
+from recco import ReccoError, ReccoWarning, use_threads
 from recco.bregman.imputation import Member
 from recco.cluster import CoclusterImputer
 
@@ -60,12 +64,29 @@ def test_constant_columns_and_empty_rows():
     assert filled[3, 1] == pytest.approx(2, abs=0.3)
 
 
-def test_frames_keep_their_names_and_an_empty_column_is_named():
+def test_frames_keep_their_names():
     frame = pd.DataFrame({"a": [1, None, 3], "b": [2, 4, 6]}, index=list("xyz"), dtype="Int64")
     filled = imputer().set_output(transform="pandas").fit_transform(frame)
     assert (list(filled.index), list(filled.columns)) == (list("xyz"), ["a", "b"])
-    with pytest.raises(ReccoError, match="'c' has no value"):
-        imputer().fit(frame.assign(c=np.nan))
+
+
+def test_a_blank_column_is_named_and_changes_no_other():
+    frame = pd.DataFrame(WINE).add_prefix("x")
+    with pytest.warns(ReccoWarning, match="'blank'"):
+        model = imputer().fit(frame.assign(blank=np.nan))
+    filled = model.transform(frame.assign(blank=[7.0] + [np.nan] * 177))
+    np.testing.assert_allclose(filled[:, :-1], imputer().fit_transform(frame))
+    assert filled[:, -1].tolist() == [7] + [0] * 177
+    with pytest.raises(ReccoError, match="Every cell is missing"):
+        imputer().fit(frame * np.nan)
+
+
+@pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
+def test_a_fold_with_a_blank_column_is_scored():
+    rare = np.r_[1.0, np.full(177, np.nan)]
+    pipeline = make_pipeline(imputer(), StandardScaler(), LogisticRegression())
+    table, classes = np.column_stack([WINE, rare]), load_wine().target
+    assert cross_val_score(pipeline, table, classes, cv=3, error_score="raise").min() > 0.85
 
 
 def test_a_member_answers_as_the_gaussian_mixture_that_it_stands_for():

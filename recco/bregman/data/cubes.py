@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recco.bregman.data.cells import BATCH, Cells, Entries
-from recco.compute.arrays import Floats, Ints
+from recco.compute.arrays import Bools, Floats, Ints
 
 
 @dataclass(eq=False)
@@ -38,6 +38,13 @@ class CubeCells(Cells):
     @classmethod
     def from_dense(cls, values: Floats, weights: Floats | None) -> CubeCells:
         return cls.observed(values.shape, np.indices(values.shape, sparse=True), values, weights)
+
+    def occupied(self) -> list[Bools]:
+        """For each axis, which of its indices have a cell."""
+        return [
+            np.bincount(own, minlength=n) > 0
+            for own, n in zip(self.indices, self.shape, strict=True)
+        ]
 
     def merged(self) -> CubeCells:
         """Each place once, with its values' weighted mean and total weight: the same best fit."""

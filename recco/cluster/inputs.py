@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from recco.bregman.data.matrices import SparseCells, TripleCells, dense_cells
-from recco.cluster.base import Matrix, is_mostly_zero, stored_values, to_dense
+from recco.cluster.base import Matrix, is_mostly_zero, stored_values, to_dense, with_nan
 from recco.compute.arrays import Floats
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_choice, warn
@@ -29,7 +29,7 @@ def matrix_cells(matrix: Matrix, weights: Any, absent: str) -> SparseCells | Tri
 def check_values(values: Any) -> Floats:
     """A dense array of any shape, with NaN in its missing and masked cells."""
     try:
-        array = np.ma.filled(np.ma.asarray(values, np.float64), np.nan)
+        array = np.asarray(with_nan(values), np.float64)
     except (TypeError, ValueError) as error:
         raise ReccoError(
             f"Give a dense array of numbers, with NaN where missing: {error}"
@@ -74,6 +74,6 @@ def _warn_of_blanks(cells: TripleCells) -> TripleCells:
         if counts.any() and (n_blank := np.count_nonzero(counts == 0)):
             warn(
                 f"Every cell is missing in {n_blank:,} of the {len(counts):,} {noun}. "
-                "The clusters given to those are arbitrary."
+                "Their clusters are arbitrary, and they are reconstructed as the mean of the rest."
             )
     return cells
