@@ -21,12 +21,16 @@ from recco.compute.threads import parallel_map, single_threaded_blas
 from recco.progress import Advance
 
 MAX_ROWS = 2_000
+"""Rows that one member sees. Each sees others, and the cost stops growing with the table."""
 MAX_SIZES = 40, 16
+"""Caps on the root of each side's length, since scheme 4 makes a pass for every cluster."""
 MAX_ITER = 3
 PRECISION = 0.05
 """Members are averaged, so settling each one buys nothing."""
 LEAST_VARIANCE = 1e-3
+"""Of a standardised cell. A member that fits exactly must still give finite posteriors."""
 CELLS_PER_BATCH = 2**18
+"""Small enough for a batch's temporaries to stay in cache."""
 
 
 class Member(NamedTuple):

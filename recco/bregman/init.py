@@ -1,7 +1,7 @@
-"""Starting labels, from k-means on a low-rank sketch of what the row and column effects leave.
+"""Spectral initialisation: k-means on a randomised SVD of what the row and column effects leave.
 
 Random labels are a poor start: their blocks all have the same mean, so the first moves follow
-noise. Under I-divergence the sketch is correspondence analysis.
+noise. Under I-divergence this sketch is correspondence analysis.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from recco.bregman.data.cells import Cells, Guess, MatrixCells
 from recco.bregman.data.matrices import TripleCells
 from recco.bregman.mbi import pose
 from recco.bregman.model import Model
-from recco.bregman.objective import Problem
+from recco.bregman.objective import Problem, Shrinkage
 from recco.bregman.schemes import get_scheme, other_axes
 from recco.bregman.steps import profile, sweep
 from recco.compute.arrays import Floats, Ints
@@ -25,8 +25,12 @@ from recco.compute.kmeans import kmeans
 from recco.compute.triples import Triples
 
 MAX_RANK = 30
-SPARE_VECTORS = 2
+"""A start need only be rough, and weaker directions are mostly noise."""
+OVERSAMPLING = 2
+"""Extra vectors in the randomised SVD. They sharpen the wanted ones, and vary the later starts."""
 SPARE_VISITS = 1_500_000
+"""Visits to cells that cost too little to notice. Small matrices spend them on power iterations."""
+MAX_POWER_ITERATIONS = 10
 MASS_FLOOR = 0.1
 """As a share of the average mass. It keeps rows with a cell or two from leading the sketch."""
 
@@ -43,12 +47,13 @@ def starting_labels(
     """Endless starts, each with labels for every axis. They share one sketch."""
     ranks = [_block_rank(problem, size, math.prod(sizes) // size) for size in sizes]
     if isinstance(cells, MatrixCells):
-        embeddings = list(embed(cells, problem, ranks[0] + SPARE_VECTORS, rng))
+        embeddings = list(embed(cells, problem, ranks[0] + OVERSAMPLING, rng))
     else:
-        embeddings = [
-            embed(_unfolded(cells, axis), problem, rank + SPARE_VECTORS, rng)[0]
-            for axis, rank in enumerate(ranks)
-        ]
+        embeddings = []
+        effects, blocks = problem.shrinkage
+        for axis, rank in enumerate(ranks):
+            unfolded = replace(problem, shrinkage=Shrinkage((effects[axis], blocks), blocks))
+            embeddings.append(embed(_unfolded(cells, axis), unfolded, rank + OVERSAMPLING, rng)[0])
     number = 0
     while True:
         yield [
@@ -63,7 +68,7 @@ def embed(
 ) -> tuple[Embedding, Embedding]:
     """Place rows and columns by the top singular vectors of the residuals, scaled by mass."""
     # Small matrices are noisy, and more passes over them cost next to nothing.
-    n_rounds = int(np.clip(SPARE_VISITS // max(cells.n_stored, 1), 1, 10))
+    n_rounds = int(np.clip(SPARE_VISITS // max(cells.n_stored, 1), 1, MAX_POWER_ITERATIONS))
     guess, row_masses, column_masses = _first_guess(cells, problem, n_rounds)
     column_roots = np.sqrt(column_masses)[:, None]
     right: Floats = rng.standard_normal((cells.shape[1], min(rank, *cells.shape))) * column_roots
@@ -93,7 +98,7 @@ def _first_guess(cells: Cells, problem: Problem, n_sweeps: int) -> tuple[Guess, 
     masses = []
     for axis in (0, 1):
         mass = profile(cells, model, axis)(model.axes[axis]).curvature[:, 0]
-        masses.append(mass + MASS_FLOOR * mass.mean() + plain.ridge)
+        masses.append(mass + MASS_FLOOR * mass.mean() + plain.effect_ridges[axis])
     rows = plain.level + model.blocks.item() + model.axes[0].effects
     columns = model.axes[1].effects
     if plain.is_multiplicative:
@@ -115,7 +120,7 @@ def _labels(
     points, masses = embedding
     if n_clusters in (1, len(points)):
         return np.arange(len(points)) % n_clusters
-    points = points[:, : rank + number // 2 % (SPARE_VECTORS + 1)]
+    points = points[:, : rank + number // 2 % (OVERSAMPLING + 1)]
     if number % 2:
         points = points / (np.linalg.norm(points, axis=1, keepdims=True) + np.finfo(float).tiny)
     return kmeans(points, masses, n_clusters, 3 if number < 2 else 1, rng)

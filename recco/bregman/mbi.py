@@ -10,7 +10,7 @@ import numpy as np
 from recco.bregman.data.cells import Cells
 from recco.bregman.divergences import Divergence, get_divergence
 from recco.bregman.model import Axis, Model
-from recco.bregman.objective import Problem
+from recco.bregman.objective import Problem, Shrinkage
 from recco.bregman.schemes import get_scheme
 from recco.bregman.steps import sweep
 from recco.compute.arrays import Floats, Ints
@@ -19,20 +19,27 @@ from recco.errors import ReccoError, check_number
 PRECISION = 1e-9
 """A solve ends when no term moves by more than this share of the data's spread."""
 MAX_SWEEPS = 500
+"""A backstop for problems with no finite solution. Others settle in tens."""
 IDLE_GAIN = 1e-10
+"""As a share of the Bregman information. A sweep that gains less counts as idle."""
 MAX_IDLE_SWEEPS = 20
 """Terms on their way to infinity never settle, but soon cease to matter to the objective."""
-MEMORY = 6
+ANDERSON_DEPTH = 6
+"""Past sweeps in an extrapolation. Older ones are nearly collinear with these, and add nothing."""
 
 
-def pose(cells: Cells, divergence: str | Divergence, scheme: int, shrinkage: float) -> Problem:
+def pose(
+    cells: Cells, divergence: str | Divergence, scheme: int, shrinkage: float | Shrinkage
+) -> Problem:
     """Check the options against the data, and take the data's measure."""
     divergence, summary = get_divergence(divergence), cells.summary()
     if summary.n_cells == 0:
         raise ReccoError("Every cell is missing or has weight 0, so there is nothing to fit.")
     divergence.check(summary.smallest, summary.largest)
     information = max(cells.information(divergence, summary.centre(divergence)), 0.0)
-    shrinkage = check_number("shrinkage", shrinkage)
+    if not isinstance(shrinkage, Shrinkage):
+        shrinkage = check_number("shrinkage", shrinkage)
+        shrinkage = Shrinkage((shrinkage,) * len(cells.shape), shrinkage)
     return Problem(divergence, get_scheme(scheme), shrinkage, summary, information)
 
 
@@ -41,7 +48,7 @@ def minimum_bregman_information(
     labels: Sequence[Ints],
     divergence: str | Divergence = "squared",
     scheme: int = 3,
-    shrinkage: float = 0.0,
+    shrinkage: float | Shrinkage = 0.0,
 ) -> Model:
     """The array of least Bregman information among those that keep the scheme's weighted means.
 
@@ -66,10 +73,10 @@ def solve(
     """Sweep, with the labels held still, until the tables settle.
 
     Where cells are few the tables trade small amounts for thousands of sweeps, so each sweep starts
-    from Anderson's extrapolation of the last few, and is kept if that did no harm.
+    from Anderson acceleration of the last few, and is kept if that did no harm.
     """
     problem = model.problem
-    history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=ANDERSON_DEPTH)
     start, objective, n_idle = model, np.inf, 0
     for _ in range(max_sweeps):
         swept, reached = sweep(cells, start)

@@ -132,13 +132,19 @@ class Model:
         ]
         return excess - sum(terms)
 
+    def penalties(self, axis: int, own: Axis) -> Floats:
+        """What the terms of each index of `own` cost along `axis`, in units of the loss."""
+        of_effects = self.problem.effect_ridges[axis] * own.effects**2
+        return (of_effects + self.problem.block_ridge * (own.details**2).sum(1)) / 2
+
     def objective(self, loss: float) -> float:
         """sum w d(z, x) + penalty, given this model's loss."""
         problem = self.problem
         squares = (self.blocks * self.block_excess()).sum()
-        for own in self.axes:
-            squares += np.square(own.effects).sum() + np.square(own.details).sum()
-        value = problem.information + problem.divergence.factor * (
-            loss + problem.ridge * squares / 2
-        )
+        penalty = 0.0
+        for ridge, own in zip(problem.effect_ridges, self.axes, strict=True):
+            squares += np.square(own.details).sum()
+            penalty += ridge * np.square(own.effects).sum()
+        penalty += problem.block_ridge * squares
+        value = problem.information + problem.divergence.factor * (loss + penalty / 2)
         return max(float(value), 0.0)

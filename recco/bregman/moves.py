@@ -72,4 +72,4 @@ def _second_choices(cells: Cells, model: Model, axis: int) -> tuple[Ints, Floats
 def _misfits(cells: Cells, model: Model, axis: int) -> Floats:
     """About twice the loss that each index would save by having a cluster to itself."""
     _, slope, curvature = profile(cells, model, axis)(model.axes[axis])
-    return (slope**2 / (curvature + model.problem.ridge)).sum(1)
+    return (slope**2 / (curvature + model.problem.block_ridge)).sum(1)

@@ -1,6 +1,6 @@
 """The objective of a fit, and the sums through which the solver sees it.
 
-    objective = sum w d(z, x) + penalty = information + factor * (loss + ridge / 2 * sum term^2)
+    objective = sum w d(z, x) + penalty = information + factor * (loss + sum ridge / 2 * term^2)
 
 `information` is the Bregman information: the objective when every cell is given the overall mean.
 A *loss* is counted from there, in units in which its slope along the link is w (x - z).
@@ -24,7 +24,22 @@ VANISHING_SHRINKAGE = 1e-10
 """Stands for 0, in cells of average weight. It settles what the data leave open or unbounded."""
 
 
+class Shrinkage(NamedTuple):
+    """How many cells at the overall mean are added to the evidence for each kind of term."""
+
+    effects: tuple[float, ...]
+    """One for each axis."""
+    blocks: float
+    """Also for the details of scheme 4: every term that depends on a cluster."""
+
+    @property
+    def is_positive(self) -> bool:
+        return max(*self.effects, self.blocks) > 0
+
+
 class Summary(NamedTuple):
+    """The count, the total weight and the range of the observed cells."""
+
     n_cells: int
     weight: float
     total: float
@@ -72,9 +87,11 @@ def added(parts: Iterable[Iterable[Floats]]) -> list[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """What is minimised, and the facts about the data that stay fixed during a fit."""
+
     divergence: Divergence
     scheme: Scheme
-    shrinkage: float
+    shrinkage: Shrinkage
     summary: Summary
     information: float
 
@@ -95,9 +112,16 @@ class Problem:
         return VANISHING_SHRINKAGE * self.summary.weight / self.summary.n_cells * self.variance
 
     @cached_property
-    def ridge(self) -> float:
+    def block_ridge(self) -> float:
+        return self._ridge(self.shrinkage.blocks)
+
+    @cached_property
+    def effect_ridges(self) -> tuple[float, ...]:
+        return tuple(map(self._ridge, self.shrinkage.effects))
+
+    def _ridge(self, shrinkage: float) -> float:
         """The curvature that `shrinkage` cells at the overall mean would have."""
-        return max(self.shrinkage * self.variance, self.least_ridge)
+        return max(shrinkage * self.variance, self.least_ridge)
 
     @cached_property
     def unit(self) -> float:

@@ -14,7 +14,8 @@ from recco.compute.threads import kernel
 
 NEWTON_STEPS = 2
 """No step can raise the objective, so a few will do: the next sweep carries on."""
-MAX_RETREATS = 20
+MAX_BACKTRACKS = 20
+"""Each quarters the step, so the last is 1e-12 of the first."""
 MAX_LOG_FACTOR = 10.0
 """Under I-divergence, values vanish in the rounding of sums that hold much larger factors. Terms
 far below 0 are common, as on rows of zeros, and no move may offset them by a term above this."""
@@ -49,7 +50,7 @@ def _newton_step(
     if (reach := problem.divergence.reach) < np.inf:
         steps = np.sign(steps) * reach * np.log1p(np.abs(steps) / reach)
     steps[~np.isfinite(cost)] = 0
-    for _ in range(MAX_RETREATS):
+    for _ in range(MAX_BACKTRACKS):
         sums = sums_at(shifts + steps)
         new_cost = sums.loss + ridge / 2 * (excess + shifts + steps) ** 2
         failed = ~(new_cost <= cost + problem.rounding) & (steps != 0)

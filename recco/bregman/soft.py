@@ -134,7 +134,9 @@ def _maximise(
         return Sums(*total)
 
     if problem.scheme.has_effects:
-        effects = effects + best_shifts(problem, expected_sums, effects, problem.ridge)
+        effects = effects + best_shifts(
+            problem, expected_sums, effects, problem.effect_ridges[axis]
+        )
         model = model.with_axis(axis, own._replace(effects=effects[:, 0]))
     loss, slope, curvature = (members.T @ table for table in problem.pooled_sums(bare, effects))
     sums_at = block_profile(cells, model, axis, BareSums(loss.sum(axis=1), slope, curvature))

@@ -21,6 +21,7 @@ BlockProfile = Callable[[Floats], Sums]
 """The sums of the blocks, as a function of their terms."""
 
 CANDIDATES_PER_JOB = 2**18
+"""Rows times blocks: a few tenths of a millisecond, which is about worth waking a thread for."""
 
 
 def sweep(cells: Cells, model: Model, relabelled: Collection[int] = ()) -> tuple[Model, float]:
@@ -32,7 +33,7 @@ def sweep(cells: Cells, model: Model, relabelled: Collection[int] = ()) -> tuple
             model = model.with_axis(axis, own)
             sums_at = block_profile(cells, model, axis, totals)
             model = refit_blocks(sums_at, model)
-        if model.problem.shrinkage > 0:
+        if model.problem.shrinkage.is_positive:
             model = refit_level(sums_at, model)
         return model, model.objective(float(sums_at(model.blocks).loss.sum()))
 
@@ -45,8 +46,9 @@ def centre(model: Model, axis: int) -> Model:
     n_clusters = model.blocks.shape[axis]
     counts = np.bincount(labels, minlength=n_clusters)
     excess = model.unfold(model.block_excess(), axis)
-    shared = np.bincount(labels, effects, n_clusters) - excess.sum(1)
-    shared /= counts + excess.shape[1]
+    ratio = model.problem.block_ridge / model.problem.effect_ridges[axis]
+    shared = np.bincount(labels, effects, n_clusters) - ratio * excess.sum(1)
+    shared /= counts + ratio * excess.shape[1]
     moved = shared[:, None]
     if details.size:
         by_block = by_cluster(labels, details, n_clusters) - excess - moved
@@ -75,7 +77,7 @@ def refit_axis(cells: Cells, model: Model, axis: int, relabel: bool) -> Refit:
     problem = model.problem
     if problem.is_compiled and not problem.scheme.has_details:
         return _refit_compiled(cells.bare_sums(model, axis), model, axis, relabel)
-    own, least = refit_terms(profile(cells, model, axis), model, model.axes[axis])
+    own, least = refit_terms(profile(cells, model, axis), model, axis, model.axes[axis])
     if relabel:
         for candidate, cost in candidates(cells, model, axis):
             better = cost < least - problem.rounding
@@ -109,7 +111,7 @@ def candidates(cells: Cells, model: Model, axis: int) -> Iterator[tuple[Axis, Fl
             own = own._replace(effects=effects + change.mean(1)[labels])
         if scheme.has_details:
             own = own._replace(details=details + (change - change.mean(1, keepdims=True))[labels])
-        yield refit_terms(sums_of, model, own)
+        yield refit_terms(sums_of, model, axis, own)
 
 
 def profile(cells: Cells, model: Model, axis: int) -> Profile:
@@ -120,9 +122,10 @@ def profile(cells: Cells, model: Model, axis: int) -> Profile:
     return lambda own: model.problem.pooled_sums(bare, own.terms(blocks))
 
 
-def refit_terms(sums_of: Profile, model: Model, own: Axis) -> tuple[Axis, Floats]:
+def refit_terms(sums_of: Profile, model: Model, axis: int, own: Axis) -> tuple[Axis, Floats]:
     """Improve the effects and details of `own`. Return them, in new arrays, and each cost."""
     problem = model.problem
+    effect_ridge, block_ridge = problem.effect_ridges[axis], problem.block_ridge
     labels, effects, details = own.labels.copy(), own.effects.copy(), own.details.copy()
     own = Axis(labels, effects, details)
 
@@ -134,14 +137,15 @@ def refit_terms(sums_of: Profile, model: Model, own: Axis) -> tuple[Axis, Floats
 
     if problem.scheme.has_effects:
         _enter_domain(sums_of, model, own)
-        effects += best_shifts(problem, shifting_effects, effects[:, None], problem.ridge)[:, 0]
+        effects += best_shifts(problem, shifting_effects, effects[:, None], effect_ridge)[:, 0]
     if problem.scheme.has_details:
-        details += best_shifts(problem, shifting_details, details, problem.ridge)
-        shared = (details.sum(1) - effects) / (details.shape[1] + 1)
+        details += best_shifts(problem, shifting_details, details, block_ridge)
+        # Move what an index's details share into its effect, as far as the penalty falls.
+        shared = block_ridge * details.sum(1) - effect_ridge * effects
+        shared /= block_ridge * details.shape[1] + effect_ridge
         effects += shared
         details -= shared[:, None]
-    penalty = problem.ridge / 2 * (effects**2 + (details**2).sum(1))
-    return own, sums_of(own).loss.sum(1) + penalty
+    return own, sums_of(own).loss.sum(1) + model.penalties(axis, own)
 
 
 def refit_blocks(sums_at: BlockProfile, model: Model) -> Model:
@@ -149,7 +153,9 @@ def refit_blocks(sums_at: BlockProfile, model: Model) -> Model:
     for axes in problem.scheme.block_partitions(model.blocks.ndim):
         excess = model.block_excess().sum(axes, keepdims=True)
         n_sharing = model.blocks.size // excess.size
-        model = _shift_blocks(sums_at, model, axes, excess / n_sharing, problem.ridge * n_sharing)
+        model = _shift_blocks(
+            sums_at, model, axes, excess / n_sharing, problem.block_ridge * n_sharing
+        )
     return model
 
 
@@ -198,7 +204,7 @@ def _refit_compiled(bare: BareSums, model: Model, axis: int, relabel: bool) -> R
     def refit(rows: slice) -> tuple[Floats, Floats, Floats]:
         slope, curvature = (np.ascontiguousarray(table[rows].T) for table in bare[1:])
         return refit_rows(
-            slope, curvature, blocks, problem.ridge,
+            slope, curvature, blocks, problem.effect_ridges[axis],
             problem.is_multiplicative, problem.scheme.has_effects, relabel,
             own.labels[rows], own.effects[rows],
         )  # fmt: skip

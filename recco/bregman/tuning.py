@@ -1,4 +1,4 @@
-"""Choose the sizes and the shrinkage from the training cells alone."""
+"""Choose the numbers of clusters and the shrinkage from the training cells alone."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from recco.bregman.data.matrices import TripleCells
 from recco.bregman.divergences import Divergence, IDivergence, Squared
 from recco.bregman.fit import MAX_TABLE, fit_coclustering
+from recco.bregman.objective import Shrinkage
+from recco.bregman.schemes import get_scheme
 from recco.compute.arrays import Floats, Ints
 from recco.compute.bias import fit_offsets
 from recco.compute.threads import Result, parallel_map, together
@@ -20,32 +22,43 @@ from recco.compute.triples import Triples
 from recco.progress import task
 
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)
+"""Each is about 1.4 times the last: closer ones differ by less than a held-out tenth can tell."""
 SEARCH_CELLS = 2_000_000
-"""A larger log is searched on a sample of its rows. Without kernels, a twentieth of this."""
+"""A larger log is searched on a sample of its rows, so that the search takes seconds at most."""
+SLOW_SEARCH_CELLS = 100_000
+"""The same for divergences without kernels, whose fits are some twenty times as slow."""
 ESTIMATE_CELLS = 30_000
+"""Enough to tell a ratio of variances to about a tenth, and far less work than one small fit."""
 N_PARTS = 10
 WANTED_HELD_OUT = 30_000
 """Small logs hold out several tenths in turn, up to MAX_FOLDS, to score about this many cells."""
 MAX_FOLDS = 5
 MAX_MOVES = 4
+"""Rounds of varying one hyperparameter. Few searches use them all; this bounds the rest."""
 LEAST_GAIN = 5e-4
 """As a share of the error. Clusters that stay empty can win a sure but trifling gain."""
-MAX_ESTIMATE = 10
+MAX_BLOCK_ESTIMATE = 10
 """In cells of average weight. Faint effects must not flatten the blocks along with them."""
+SHRINKAGE_STEP = 4
+"""A block has so many cells that a smaller change of its shrinkage is lost in the noise."""
+TRIAL_OPTIONS: dict[str, Any] = {"max_iter": 15, "tol": 1e-3, "precision": 1e-2}
+"""Trials are only compared with each other, so they can stop ten times as early as a fit."""
 
 
-class Settings(NamedTuple):
+class Hyperparameters(NamedTuple):
     n_row_clusters: int
     n_column_clusters: int
-    shrinkage: float
+    shrinkage: Shrinkage
 
 
-class Wishes(NamedTuple):
-    """`Settings`, with None for those that are to be chosen."""
+class Given(NamedTuple):
+    """What the caller has fixed. None is to be chosen."""
 
-    n_row_clusters: int | None
-    n_column_clusters: int | None
-    shrinkage: float | None
+    n_row_clusters: int | None = None
+    n_column_clusters: int | None = None
+    row_shrinkage: float | None = None
+    column_shrinkage: float | None = None
+    block_shrinkage: float | None = None
 
 
 class Rows(Protocol):
@@ -60,33 +73,51 @@ class Rows(Protocol):
     def on_rows(self, rows: Ints, function: Callable[[Triples], Result]) -> Result: ...
 
 
-def choose_settings(
-    cells: Rows, wishes: Wishes, divergence: Divergence, scheme: int, rng: np.random.Generator
-) -> Settings:
+def choose_hyperparameters(
+    cells: Rows, given: Given, divergence: Divergence, scheme: int, rng: np.random.Generator
+) -> Hyperparameters:
     """Search on held-out cells if a size is open. Shrinkage alone is just estimated, at once."""
-    n_row_clusters, n_column_clusters, shrinkage = wishes
-    if n_row_clusters and n_column_clusters:
-        if shrinkage is None:
-            rows = sample_rows(cells.counts, ESTIMATE_CELLS, rng)
-            shrinkage = cells.on_rows(rows, estimate_shrinkage)
-        return Settings(n_row_clusters, n_column_clusters, shrinkage)
+    if given.n_row_clusters and given.n_column_clusters:
+        sizes = given.n_row_clusters, given.n_column_clusters
+        if (shrinkage := _given_shrinkage(given)) is None:
+            # Without clusters the estimate is the whole model, so it gets the larger sample.
+            n_cells = SEARCH_CELLS if sizes == (1, 1) else ESTIMATE_CELLS
+            rows = sample_rows(cells.counts, n_cells, rng)
+            shrinkage = cells.on_rows(rows, partial(estimate_shrinkage, given))
+        return Hyperparameters(*sizes, shrinkage)
     is_quick = type(divergence) in (Squared, IDivergence) or scheme <= 2
-    rows = sample_rows(cells.counts, SEARCH_CELLS if is_quick else SEARCH_CELLS // 20, rng)
+    rows = sample_rows(cells.counts, SEARCH_CELLS if is_quick else SLOW_SEARCH_CELLS, rng)
     seed = int(rng.integers(2**63))
     # The fit on all rows must have room for a sum by each row and column cluster, and the reverse.
     limits = [max(MAX_TABLE // 4 // length, 1) for length in cells.local_shape[::-1]]
-    return cells.on_rows(rows, partial(_search, wishes, limits, divergence, scheme, seed))
+    return cells.on_rows(rows, partial(_search, given, limits, divergence, scheme, seed))
 
 
-def estimate_shrinkage(cells: Triples) -> float:
-    """The variance of the noise over that of the row and column effects."""
-    offsets = fit_offsets(cells, max_sweeps=6)
-    estimate = math.sqrt(offsets.row_shrinkage * offsets.column_shrinkage)
-    return min(estimate, MAX_ESTIMATE * float(cells.measure.mean()))
+def estimate_shrinkage(given: Given, cells: Triples) -> Shrinkage:
+    """Fill in what is not given by empirical Bayes, as the bias model does.
+
+    Each side gets the variance of the noise over that of its effects, and the blocks get the
+    geometric mean of the two.
+    """
+    offsets = fit_offsets(cells)
+    rows, columns = offsets.row_shrinkage, offsets.column_shrinkage
+    blocks = min(math.sqrt(rows * columns), MAX_BLOCK_ESTIMATE * float(cells.measure.mean()))
+    rows, columns, blocks = (
+        estimate if fixed is None else fixed
+        for fixed, estimate in zip(given[2:], (rows, columns, blocks), strict=True)
+    )
+    return Shrinkage((rows, columns), blocks)
 
 
-class HeldOut:
-    """The squared errors of settings on cells that their fits did not see."""
+def _given_shrinkage(given: Given) -> Shrinkage | None:
+    rows, columns, blocks = given[2:]
+    if rows is None or columns is None or blocks is None:
+        return None
+    return Shrinkage((rows, columns), blocks)
+
+
+class CrossValidation:
+    """The squared errors of hyperparameters on cells that their fits did not see."""
 
     def __init__(self, cells: Triples, divergence: Divergence, scheme: int, seed: int) -> None:
         parts = np.random.default_rng(seed).permutation(len(cells)) % N_PARTS
@@ -97,25 +128,30 @@ class HeldOut:
         ]
         self.weights = np.concatenate([held.measure for _, held in self.folds])
         self.divergence, self.scheme, self.seed = divergence, scheme, seed
-        self.errors: dict[Settings, Floats] = {}
+        self.errors: dict[Hyperparameters, Floats] = {}
 
-    def best(self, incumbent: Settings, challengers: Iterable[Settings]) -> Settings:
+    def best(
+        self, incumbent: Hyperparameters, challengers: Iterable[Hyperparameters]
+    ) -> Hyperparameters:
         """A challenger wins only by more than the standard error of the paired difference."""
         field = list(dict.fromkeys([incumbent, *challengers]))
         new = sorted(set(field) - self.errors.keys(), reverse=True)  # the slowest fits go first
         errors = iter(parallel_map(self._errors, list(product(new, self.folds))))
-        for settings in new:
-            self.errors[settings] = np.concatenate([next(errors) for _ in self.folds])
+        for trial in new:
+            self.errors[trial] = np.concatenate([next(errors) for _ in self.folds])
 
-        def margin(settings: Settings) -> float:
-            gains = self.weights * (self.errors[incumbent] - self.errors[settings])
+        def margin(trial: Hyperparameters) -> float:
+            gains = self.weights * (self.errors[incumbent] - self.errors[trial])
             trifle = LEAST_GAIN * (self.weights * self.errors[incumbent]).mean()
             return float(gains.mean() - gains.std() / math.sqrt(len(gains)) - trifle)
 
         winner = max(field, key=margin)
         return winner if margin(winner) > 0 else incumbent
 
-    def _errors(self, job: tuple[Settings, tuple[TripleCells, Triples]]) -> Floats:
+    def error(self, trial: Hyperparameters) -> float:
+        return float(self.weights @ self.errors[trial])
+
+    def _errors(self, job: tuple[Hyperparameters, tuple[TripleCells, Triples]]) -> Floats:
         (*sizes, shrinkage), (kept, held) = job
         model, _ = fit_coclustering(
             kept,
@@ -123,60 +159,57 @@ class HeldOut:
             divergence=self.divergence,
             scheme=self.scheme,
             shrinkage=shrinkage,
-            max_iter=15,
-            tol=1e-3,
-            precision=1e-2,
             rng=np.random.default_rng(self.seed),
+            **TRIAL_OPTIONS,
         )
         bounds = model.problem.summary.smallest, model.problem.summary.largest
         return (model.predict(held.rows, held.columns).clip(*bounds) - held.values) ** 2
 
 
 def _search(
-    wishes: Wishes,
-    limits: list[int],
-    divergence: Divergence,
-    scheme: int,
-    seed: int,
-    cells: Triples,
-) -> Settings:
-    """Grow both sizes together until that stops helping; then vary one setting at a time."""
-    ladders = [
-        [min(wish, length)] if wish else [size for size in SIZES if size <= min(length, limit)]
-        for wish, length, limit in zip(wishes[:2], cells.shape, limits, strict=True)
+    given: Given, limits: list[int], divergence: Divergence, scheme: int, seed: int, cells: Triples
+) -> Hyperparameters:
+    """Grow both sizes together until that stops helping; then vary one thing at a time."""
+    grids = [
+        [min(fixed, length)] if fixed else [size for size in SIZES if size <= min(length, limit)]
+        for fixed, length, limit in zip(given[:2], cells.shape, limits, strict=True)
     ]
-    held_out, shrinkage = together(
-        lambda: HeldOut(cells, divergence, scheme, seed),
-        lambda: estimate_shrinkage(cells) if wishes.shrinkage is None else wishes.shrinkage,
+    validation, shrinkage = together(
+        lambda: CrossValidation(cells, divergence, scheme, seed),
+        lambda: _given_shrinkage(given) or estimate_shrinkage(given, cells),
     )
-    best = Settings(ladders[0][0], ladders[1][0], shrinkage)
+    best = Hyperparameters(grids[0][0], grids[1][0], shrinkage)
     if len(cells) < 2:
         return best
 
-    def on_rung(rung: int) -> Settings:
-        rows, columns = (ladder[min(rung, len(ladder) - 1)] for ladder in ladders)
-        return Settings(rows, columns, shrinkage)
+    def on_diagonal(step: int) -> Hyperparameters:
+        rows, columns = (grid[min(step, len(grid) - 1)] for grid in grids)
+        return Hyperparameters(rows, columns, shrinkage)
 
-    def neighbours() -> Iterable[Settings]:
-        for name, ladder in zip(Settings._fields, ladders, strict=False):
-            rung = ladder.index(getattr(best, name))
-            for size in ladder[max(rung - 1, 0) : rung + 2]:
+    def neighbours() -> Iterable[Hyperparameters]:
+        for name, grid in zip(Hyperparameters._fields, grids, strict=False):
+            step = grid.index(getattr(best, name))
+            for size in grid[max(step - 1, 0) : step + 2]:
                 yield best._replace(**{name: size})
-        if wishes.shrinkage is None:
-            yield from (best._replace(shrinkage=best.shrinkage * ratio) for ratio in (0.5, 2))
+        if given.block_shrinkage is None and (best[:2] != (1, 1) or get_scheme(scheme).has_details):
+            effects, blocks = best.shrinkage
+            for ratio in (1 / SHRINKAGE_STEP, SHRINKAGE_STEP):
+                yield best._replace(shrinkage=Shrinkage(effects, blocks * ratio))
 
     with task("Choosing the clusters") as advance:
-        for rung in range(1, len(SIZES), 2):
-            best, before = held_out.best(best, [on_rung(rung), on_rung(rung + 1)]), best
+        for step in range(1, len(SIZES), 2):
+            larger = [on_diagonal(step), on_diagonal(step + 1)]
+            best = validation.best(best, larger)
             advance()
-            if best == before and rung > 1:
+            # Trials are noisy, so a gain too small to win is still a reason to look further.
+            if step > 1 and min(map(validation.error, larger)) > validation.error(best):
                 break
         for _ in range(MAX_MOVES):
-            best, before = held_out.best(best, neighbours()), best
+            best, before = validation.best(best, neighbours()), best
             advance()
             if best == before:
                 break
-    return best._replace(n_row_clusters=wishes.n_row_clusters or best.n_row_clusters)
+    return best._replace(n_row_clusters=given.n_row_clusters or best.n_row_clusters)
 
 
 def sample_rows(counts: Ints, n_cells: int, rng: np.random.Generator) -> Ints:

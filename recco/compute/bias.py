@@ -12,7 +12,9 @@ from recco.compute.triples import Triples
 USUAL_SHRINKAGE = 5.0
 """In cells of average weight. It counts for as much as PRIOR_OFFSETS offsets of evidence."""
 PRIOR_OFFSETS = 4
+"""Enough to steady a log of a few users, and nothing beside a hundred."""
 LEAST_SHRINKAGE = 0.01
+"""Noiseless values would drive the estimate to 0, where the two sides' offsets are not unique."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +46,10 @@ def fit_offsets(
     columns: Floats = np.zeros(cells.n_columns)
     row_shrinkage = USUAL_SHRINKAGE * mean_weight if shrinkage is None else shrinkage
     column_shrinkage = row_shrinkage
+    column_weights = _column_weights(cells.columns, cells.weights, cells.n_columns)
     for _ in range(max_sweeps):
         before = columns
-        row_weights, column_weights, gaps, error = _sweep(
+        row_weights, gaps, error = _sweep(
             cells.starts, cells.columns, cells.values, cells.weights,
             level + columns, float(row_shrinkage), rows,
         )  # fmt: skip
@@ -85,6 +88,15 @@ def _ratio(totals: Floats, weights: Floats) -> Floats:
 
 
 @kernel
+def _column_weights(columns: Ints, weights: Floats | None, n_columns: int) -> Floats:
+    """`np.bincount` would first copy the columns to 64 bits."""
+    totals = np.zeros(n_columns)
+    for cell in range(len(columns)):
+        totals[columns[cell]] += 1.0 if weights is None else weights[cell]
+    return totals
+
+
+@kernel
 def _sweep(
     starts: Ints,
     columns: Ints,
@@ -93,23 +105,22 @@ def _sweep(
     expected: Floats,
     shrinkage: float,
     offsets: Floats,
-) -> tuple[Floats, Floats, Floats, float]:
-    """Refit the rows' `offsets`; return both sides' weights, the columns' gaps and the error."""
-    row_weights = np.zeros(len(offsets))
-    column_weights, gaps = np.zeros(len(expected)), np.zeros(len(expected))
+) -> tuple[Floats, Floats, float]:
+    """Refit the rows' `offsets`; return their weights, the columns' gaps and the error."""
+    row_weights, gaps = np.zeros(len(offsets)), np.zeros(len(expected))
     error = 0.0
     for row in range(len(offsets)):
+        first, stop = np.uint64(starts[row]), np.uint64(starts[row + 1])  # no wrap-around tests
         total, mass = 0.0, 0.0
-        for cell in range(starts[row], starts[row + 1]):
+        for cell in range(first, stop):
             weight = 1.0 if weights is None else weights[cell]
-            total += weight * (values[cell] - expected[columns[cell]])
+            total += weight * (values[cell] - expected[np.uint32(columns[cell])])
             mass += weight
         row_weights[row] = mass
-        offsets[row] = total / (mass + shrinkage) if mass > 0 else 0.0
-        for cell in range(starts[row], starts[row + 1]):
+        offsets[row] = offset = total / (mass + shrinkage) if mass > 0 else 0.0
+        for cell in range(first, stop):
             weight = 1.0 if weights is None else weights[cell]
-            gap = values[cell] - expected[columns[cell]] - offsets[row]
-            column_weights[columns[cell]] += weight
-            gaps[columns[cell]] += weight * gap
+            gap = values[cell] - expected[np.uint32(columns[cell])] - offset
+            gaps[np.uint32(columns[cell])] += weight * gap
             error += weight * gap * gap
-    return row_weights, column_weights, gaps, error
+    return row_weights, gaps, error

@@ -7,8 +7,11 @@ from recco.compute.threads import kernel
 
 SAMPLE = 500
 SAMPLE_PER_CLUSTER = 40
+"""Points that the centres are fitted to. Forty place a centre within a sixth of their spread."""
 N_SEED_TRIALS = 4
+"""Greedy k-means++ usually tries 2 + log k points for each centre; this is that for k near 8."""
 MAX_STEPS = 12
+"""Of Lloyd's algorithm. The fit that follows does the fine work."""
 
 
 def kmeans(

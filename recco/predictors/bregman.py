@@ -12,13 +12,13 @@ from recco.bregman.fit import fit_coclustering
 from recco.bregman.mbi import PRECISION
 from recco.bregman.objective import Problem
 from recco.bregman.schemes import get_scheme
-from recco.bregman.tuning import Wishes, choose_settings
+from recco.bregman.tables import Tables
+from recco.bregman.tuning import SEARCH_CELLS, Given, choose_hyperparameters
 from recco.compute.arrays import Floats, Ints, Seed, generator
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_count, check_number
 from recco.io.limits import MAX_CLUSTERS
 from recco.predictors.base import Predictor, Side
-from recco.predictors.bregman_tables import Tables
 from recco.progress import task
 from recco.ratings import Ratings, Scale
 from recco.serving.contract import ListModel, Roster, State
@@ -31,26 +31,49 @@ SHRUNKEN_PRECISION = 1e-3
 
 
 class BregmanPredictor(Predictor[Tables]):
-    """The minimum Bregman information matrix of the best user clusters and item clusters.
+    """Predict from one Bregman co-clustering of users and items.
 
     By default: rating = level + the user's effect + the item's effect + their clusters' block.
+    With one cluster on each side, that is `BiasPredictor`. It uses neither times nor attributes.
 
     Parameters
     ----------
-    n_user_clusters, n_item_clusters
-        At most this many. "auto" chooses on ratings held out of the training set.
-    divergence
-        squared, i-divergence, itakura-saito, logistic (over the rating scale), or a `Divergence`.
-    scheme
-        The means that are kept: 1, of blocks; 2, of clusters; 3, of users, items and blocks; 4, of
-        each user in each item cluster, and of each item in each user cluster.
-    shrinkage
-        Pulls every term towards neutral as firmly as this many ratings would. "auto" estimates it,
-        and refines it on held-out ratings if the sizes are being chosen too.
-    n_init, max_iter, tol
-        The best of `n_init` runs is kept. A run ends after `max_iter` iterations, or when one gains
-        less than `tol` times the objective.
+    n_user_clusters, n_item_clusters : int or "auto", default="auto"
+        At most this many clusters. "auto" chooses on ratings held out of the training set.
+    divergence : str or Divergence, default="squared"
+        The loss: "squared", "i-divergence", "itakura-saito", "logistic" (over the rating scale),
+        or one of your own.
+    scheme : {1, 2, 3, 4}, default=3
+        The means that are kept. 1: those of the blocks. 2: of the clusters. 3: of users, items and
+        blocks. 4: of each user in each item cluster, and of each item in each user cluster.
+    shrinkage : float or "auto", default="auto"
+        Pulls every term towards neutral as firmly as this many ratings would. "auto" estimates one
+        for users, one for items and one for the blocks, and refines the last on held-out ratings
+        if a size is being chosen too.
+    n_init : int, default=3
+        The number of starts. The run with the least objective is kept.
+    max_iter : int, default=40
+        The most iterations of one run.
+    tol : float, default=1e-4
+        A run ends once an iteration gains less than `tol` times the objective.
+    random_state : int, Generator or None, default=0
+        Seeds the starts and the held-out ratings.
+    user_shrinkage, item_shrinkage : float or "auto", optional
+        The shrinkage of one side's effects, in place of `shrinkage`.
 
+    Attributes
+    ----------
+    user_labels_, item_labels_ : ndarray of int
+        The cluster of each of `user_ids_` and `item_ids_`, from 0; -1 if there is none yet.
+    n_user_clusters_, n_item_clusters_ : int
+        The sizes that were used.
+    shrinkage_, user_shrinkage_, item_shrinkage_ : float
+        The shrinkage that was used for the blocks, and for each side's effects.
+    objective_history_ : list of float
+        The objective after each iteration of the run that was kept. It is not saved.
+
+    Examples
+    --------
     >>> pairs = [(user, item) for user in "abcd" for item in "wxyz"]
     >>> stars = [5 if (user in "ab") == (item in "wx") else 1 for user, item in pairs]
     >>> model = BregmanPredictor(2, 2, scheme=1, shrinkage=0).fit(pairs[1:], stars[1:])
@@ -71,6 +94,9 @@ class BregmanPredictor(Predictor[Tables]):
         max_iter: int = 40,
         tol: float = 1e-4,
         random_state: Seed = 0,
+        *,
+        user_shrinkage: float | str | None = None,
+        item_shrinkage: float | str | None = None,
     ) -> None:
         self.n_user_clusters = n_user_clusters
         self.n_item_clusters = n_item_clusters
@@ -81,6 +107,8 @@ class BregmanPredictor(Predictor[Tables]):
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
+        self.user_shrinkage = user_shrinkage
+        self.item_shrinkage = item_shrinkage
 
     @property
     def user_labels_(self) -> Ints:
@@ -103,6 +131,14 @@ class BregmanPredictor(Predictor[Tables]):
     def shrinkage_(self) -> float:
         return self.parameters_.shrinkage
 
+    @property
+    def user_shrinkage_(self) -> float:
+        return self.parameters_.users.shrinkage
+
+    @property
+    def item_shrinkage_(self) -> float:
+        return self.parameters_.items.shrinkage
+
     def _fit(self, ratings: Ratings) -> Tables:
         return self._fit_cells(TripleCells(ratings.triples), ratings.scale)
 
@@ -119,24 +155,28 @@ class BregmanPredictor(Predictor[Tables]):
         scheme = get_scheme(self.scheme).number
         n_steps = check_count("n_init", self.n_init) * check_count("max_iter", self.max_iter)
         check_number("tol", self.tol)
-        wishes = Wishes(
+        shrinkage = _shrinkage("shrinkage", self.shrinkage, None)
+        given = Given(
             _size("n_user_clusters", self.n_user_clusters, cells.shape[0]),
             _size("n_item_clusters", self.n_item_clusters, cells.shape[1]),
-            None if self.shrinkage == "auto" else check_number("shrinkage", self.shrinkage),
+            _shrinkage("user_shrinkage", self.user_shrinkage, shrinkage),
+            _shrinkage("item_shrinkage", self.item_shrinkage, shrinkage),
+            shrinkage,
         )
-        *sizes, shrinkage = choose_settings(cells, wishes, divergence, scheme, rng)
+        *sizes, chosen = choose_hyperparameters(cells, given, divergence, scheme, rng)
         with task("Co-clustering", n_steps) as advance:
             model, self.objective_history_ = fit_coclustering(
                 cells,
                 sizes,
                 divergence=divergence,
                 scheme=scheme,
-                shrinkage=shrinkage,
+                shrinkage=chosen,
                 n_init=self.n_init,
                 max_iter=self.max_iter,
                 tol=self.tol,
-                precision=SHRUNKEN_PRECISION if shrinkage else PRECISION,
+                precision=SHRUNKEN_PRECISION if chosen.is_positive else PRECISION,
                 rng=rng,
+                parallel_starts=isinstance(cells, TripleCells) and cells.n_stored <= SEARCH_CELLS,
                 advance=advance,
             )
         return Tables.of(model, self.objective_history_[-1])
@@ -174,7 +214,8 @@ class BregmanPredictor(Predictor[Tables]):
             or min(totals.information, totals.objective) < 0
         ):
             raise ReccoError("its summary of the ratings is impossible")
-        check_number("shrinkage", tables.shrinkage)
+        for part in (tables, tables.users, tables.items):
+            check_number("shrinkage", part.shrinkage)
         self._problem()
 
     def _divergence(self, scale: Scale) -> Divergence:
@@ -185,6 +226,13 @@ class BregmanPredictor(Predictor[Tables]):
 
     def _problem(self) -> Problem:
         return self.parameters_.problem(self._divergence(self.scale_), get_scheme(self.scheme))
+
+
+def _shrinkage(name: str, option: float | str | None, default: float | None) -> float | None:
+    """The option as a number, or None if it is to be estimated."""
+    if option is None:
+        return default
+    return None if option == "auto" else check_number(name, option)
 
 
 def _size(name: str, size: int | str, length: int) -> int | None:

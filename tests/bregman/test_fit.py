@@ -6,6 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 from recco.bregman.data.matrices import SparseCells, dense_cells
 from recco.bregman.divergences import DIVERGENCES, Divergence, get_divergence
 from recco.bregman.fit import fit_coclustering, place
+from recco.bregman.objective import Shrinkage
 from recco.compute.threads import use_threads
 from recco.errors import ReccoError
 from tests.bregman.plain import PlainCells, kept_means, random_matrix
@@ -63,7 +64,7 @@ def test_worked_example_with_two_cells_missing(seed):
 
 @every_scheme
 @every_divergence
-@pytest.mark.parametrize("shrinkage", [0, 2])
+@pytest.mark.parametrize("shrinkage", [0, Shrinkage((0.5, 6), 2)])
 def test_objective_never_rises_and_is_the_true_one(divergence, scheme, shrinkage):
     values, weights = random_matrix(seed=scheme)
     rng = np.random.default_rng(0)
@@ -110,6 +111,15 @@ def test_thread_count_changes_nothing(divergence, scheme, monkeypatch):
         with use_threads(n_threads):
             results.append(fit(dense_cells(values, weights), (3, 2), **options).model)
     np.testing.assert_array_equal(*(model.reconstruct() for model in results))
+
+
+@pytest.mark.parametrize("n_threads", [2, 3])
+def test_starts_side_by_side_give_the_same_fit(n_threads):
+    cells = dense_cells(*random_matrix(seed=2, shape=(60, 30)))
+    with use_threads(n_threads):
+        apart, together = (fit(cells, (4, 3), n_init=5, parallel_starts=p) for p in (False, True))
+    assert together.objectives == apart.objectives
+    np.testing.assert_array_equal(together.model.reconstruct(), apart.model.reconstruct())
 
 
 @every_scheme
@@ -202,7 +212,8 @@ def test_rows_at_the_edge_of_the_domain_stay_finite(divergence, scheme, constant
 @pytest.mark.parametrize("axis", [0, 1])
 def test_placing_known_rows_again_finds_what_the_fit_found(divergence, scheme, axis):
     cells = dense_cells(*random_matrix(seed=6))
-    model = fit(cells, (2, 2), divergence=divergence, scheme=scheme, shrinkage=1, tol=1e-9).model
+    options = {"divergence": divergence, "scheme": scheme, "shrinkage": Shrinkage((0.7, 3), 1)}
+    model = fit(cells, (2, 2), tol=1e-9, **options).model
     np.testing.assert_allclose(
         place(cells, model, axis).reconstruct(), model.reconstruct(), atol=1e-3
     )

@@ -3,6 +3,7 @@ import pytest
 
 from recco.bregman.data.matrices import dense_cells
 from recco.bregman.mbi import minimum_bregman_information
+from recco.bregman.objective import Shrinkage
 from tests.bregman.plain import random_matrix
 
 LABELS = [np.arange(18) % 3, np.arange(14) % 2]
@@ -37,7 +38,9 @@ def test_a_full_matrix_gives_the_closed_forms(divergence, scheme, weighted):
 
 
 @pytest.mark.parametrize("scheme", [1, 3, 4])
-@pytest.mark.parametrize("shrinkage", [0, 3])
+@pytest.mark.parametrize(
+    "shrinkage", [Shrinkage((0, 0), 0), Shrinkage((3, 3), 3), Shrinkage((0.5, 9), 2)]
+)
 def test_squared_is_the_ridge_regression_on_all_tables(scheme, shrinkage):
     """With an empty block and an empty row, where only the penalty decides."""
     values, weights = random_matrix(seed=1)
@@ -49,7 +52,9 @@ def test_squared_is_the_ridge_regression_on_all_tables(scheme, shrinkage):
     measure, z = np.where(np.isnan(values), 0, weights).ravel(), np.nan_to_num(values).ravel()
     design -= np.average(design, axis=0, weights=measure)  # the level is free
     level = np.average(z, weights=measure)
-    normal = design.T * measure @ design + shrinkage * np.eye(design.shape[1])
+    ridges = [shrinkage.blocks] * 3 + [*shrinkage.effects] + [shrinkage.blocks] * 2
+    penalty = np.repeat(ridges[: len(tables)], [keys.max() + 1 for keys in tables])
+    normal = design.T * measure @ design + np.diag(penalty)
     expected = level + design @ np.linalg.pinv(normal, 1e-10) @ (design.T * measure @ (z - level))
 
     cells = dense_cells(values, weights)

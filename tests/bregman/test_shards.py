@@ -5,7 +5,7 @@ from recco.bregman.data.matrices import TripleCells, dense_cells
 from recco.bregman.data.shards import ShardedCells
 from recco.bregman.divergences import Squared
 from recco.bregman.fit import fit_coclustering
-from recco.bregman.tuning import Wishes, choose_settings
+from recco.bregman.tuning import Given, choose_hyperparameters
 from tests.bregman.plain import random_matrix
 
 
@@ -38,7 +38,7 @@ def test_shards_fit_like_the_whole(whole_and_sharded, divergence, scheme):
 def test_shards_choose_on_the_same_sample(whole_and_sharded, monkeypatch):
     monkeypatch.setattr("recco.bregman.tuning.SEARCH_CELLS", 150)
     whole, sharded = (
-        choose_settings(cells, Wishes(None, 2, None), Squared(), 3, np.random.default_rng(0))
+        choose_hyperparameters(cells, Given(None, 2), Squared(), 3, np.random.default_rng(0))
         for cells in whole_and_sharded
     )
     assert whole == sharded

@@ -47,6 +47,24 @@ def test_a_newcomer_joins_a_cluster_only_on_enough_evidence():
     assert ten.user_labels_[-1] == model.user_labels_[0]
 
 
+def test_one_cluster_a_side_is_the_bias_model():
+    rng = np.random.default_rng(0)
+    log = log_of(rng.normal(0, 1, (80, 1)) + rng.normal(0, 0.1, 40)).sample(500, random_state=0)
+    ours, bias = BregmanPredictor(1, 1).fit(log), BiasPredictor().fit(log)
+    assert ours.item_shrinkage_ > 10 * ours.user_shrinkage_
+    added = [("new", 3, 2.0), (5, "film", -1.0)]
+    pairs = [(user, item) for user in (*range(80), "new") for item in (*range(40), "film")]
+    for one, other in ((ours, bias), (ours.with_ratings(added), bias.with_ratings(added))):
+        np.testing.assert_allclose(one.predict(pairs), other.predict(pairs), atol=2e-3)
+
+
+def test_each_side_may_have_a_shrinkage_of_its_own(log):
+    model = BregmanPredictor(2, 2, shrinkage=7, item_shrinkage=0.5).fit(log)
+    assert (model.user_shrinkage_, model.item_shrinkage_, model.shrinkage_) == (7, 0.5, 7)
+    model = BregmanPredictor(2, 2, shrinkage=7, user_shrinkage="auto").fit(log)
+    assert model.user_shrinkage_ == BregmanPredictor(2, 2).fit(log).user_shrinkage_ != 7
+
+
 def test_a_given_size_is_kept_and_a_surplus_is_dropped():
     model = BregmanPredictor(n_user_clusters=50).fit(log_of(np.ones((6, 40))))
     assert model.n_user_clusters_ == 6
@@ -98,7 +116,13 @@ def test_units_do_not_matter(log, divergence):
 
 @pytest.mark.parametrize(
     "option",
-    [{"n_user_clusters": 0}, {"n_item_clusters": "many"}, {"shrinkage": "no"}, {"scheme": 0}],
+    [
+        {"n_user_clusters": 0},
+        {"n_item_clusters": "many"},
+        {"shrinkage": "no"},
+        {"scheme": 0},
+        {"item_shrinkage": -1},
+    ],
 )
 def test_bad_options_are_named(log, option):
     with pytest.raises(ReccoError, match=f"{next(iter(option))} must be"):

@@ -19,8 +19,9 @@ from recco.compute.threads import Result, parallel_map, row_chunks
 from recco.compute.triples import Triples
 
 CHUNK = 250_000
-"""Cells in a thread's share of a pass."""
+"""Cells in a thread's share of a pass: a few tenths of a millisecond, worth waking it for."""
 MAX_CHUNKS = 64
+"""Each chunk of a scatter has its own table of sums, so their number bounds the memory."""
 MAX_COPIED = 2**24
 """Up to this many cells, speed is worth a narrow copy and a transposed one."""
 CACHED_SUMS = 2**18

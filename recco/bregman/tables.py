@@ -1,16 +1,18 @@
-"""What a `BregmanPredictor` keeps of a fit, with room for users and items that it never saw."""
+"""A fit of ratings as a `Record`, with room for users and items that it never saw."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recco.bregman.data.matrices import TripleCells
 from recco.bregman.divergences import Divergence
 from recco.bregman.fit import place
 from recco.bregman.model import Axis, Model
-from recco.bregman.objective import Problem, Summary
+from recco.bregman.objective import Problem, Shrinkage, Summary
 from recco.bregman.schemes import Scheme
 from recco.compute.arrays import UNKNOWN, Floats, Ints, take
 from recco.compute.records import Record, array, part, positions
@@ -21,6 +23,7 @@ from recco.compute.triples import Triples
 class Members(Record):
     """The users, or the items. One that is in no cluster has the label UNKNOWN."""
 
+    shrinkage: float
     labels: Ints = positions("members", into="clusters")
     effects: Floats = array("members")
     details: Floats = array("members", "groups")
@@ -44,6 +47,7 @@ class Tables(Record):
     """`blocks` has a last row and column for the average member, which UNKNOWN indexes."""
 
     shrinkage: float
+    """Of the blocks and the details. Each side has its own, for its effects."""
     totals: Totals = part()
     blocks: Floats = array("user_clusters", "item_clusters")
     users: Members = part(members="users", clusters="user_clusters")
@@ -64,16 +68,26 @@ class Tables(Record):
         blocks = blocks.clip(model.blocks.min(), model.blocks.max())
         blocks[:-1, :-1] = model.blocks
         users, items = (
-            Members(labels, effects, np.pad(details, [(0, 0), (0, int(details.size > 0))]))
-            for labels, effects, details in model.axes
+            Members(own, labels, effects, np.pad(details, [(0, 0), (0, int(details.size > 0))]))
+            for own, (labels, effects, details) in zip(
+                problem.shrinkage.effects, model.axes, strict=True
+            )
         )
         totals = Totals(*problem.summary, problem.information, objective)
-        return cls(problem.shrinkage, totals, blocks, users, items)
+        return cls(problem.shrinkage.blocks, totals, blocks, users, items)
+
+    @classmethod
+    def migrate(cls, arrays: dict[str, NDArray[Any]], version: int) -> dict[str, NDArray[Any]]:
+        if version == 1 and "shrinkage" in arrays:  # one shrinkage served for every term
+            sides = dict.fromkeys(("users.shrinkage", "items.shrinkage"), arrays["shrinkage"])
+            return sides | arrays
+        return arrays
 
     def problem(self, divergence: Divergence, scheme: Scheme) -> Problem:
         own = self.totals
         summary = Summary(own.n_ratings, own.weight, own.total, own.smallest, own.largest)
-        return Problem(divergence, scheme, self.shrinkage, summary, own.information)
+        shrinkage = Shrinkage((self.users.shrinkage, self.items.shrinkage), self.shrinkage)
+        return Problem(divergence, scheme, shrinkage, summary, own.information)
 
     def terms(self, users: Ints, items: Ints) -> Floats:
         """As `Model.terms`, but any position may be UNKNOWN."""
@@ -110,6 +124,8 @@ class Tables(Record):
         """Each row's best terms in any of `clusters`, and its part of the objective there."""
         own, other = (self.items, self.users) if axis else (self.users, self.items)
         blocks = self.blocks.T if axis else self.blocks
+        shrinkage = Shrinkage((own.shrinkage, other.shrinkage), self.shrinkage)
+        problem = replace(problem, shrinkage=shrinkage)
         labels = other.labels % np.int32(blocks.shape[1])
         axes = (
             Axis(np.zeros(1, np.int32), own.effects[:1], own.details[:1]),
@@ -119,6 +135,5 @@ class Tables(Record):
         placed, rows = model.axes[0], ratings.rows
         with np.errstate(all="ignore"):
             errors = problem.divergence(ratings.values, model.predict(rows, ratings.columns))
-        squares = placed.effects**2 + (placed.details**2).sum(axis=1)
-        penalties = problem.divergence.factor * problem.ridge * squares / 2
+        penalties = problem.divergence.factor * model.penalties(0, placed)
         return placed, np.bincount(rows, ratings.measure * errors, ratings.n_rows) + penalties
