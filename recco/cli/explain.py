@@ -18,6 +18,7 @@ MEANINGS = {
     "user": "how this user rates in general",
     "item": "how this item is rated in general",
     "taste": "how this item suits this user",
+    "time": "how things stand at this time",
     "clipping": "to stay within the scale",
 }
 
@@ -28,6 +29,9 @@ def explain(
     user: Annotated[str, Argument(metavar="USER", help="The user's id.")],
     item: Annotated[str, Argument(metavar="ITEM", help="The item's id.")],
     n: Annotated[int, Option("-n", metavar="N", help="How many of their ratings to show.")] = 5,
+    time: Annotated[
+        str | None, Option("--time", metavar="DATE", help="When.  [default: the end of the log]")
+    ] = None,
     items: Titles = None,
     ratings: OwnRatings = None,
     as_json: Json = False,
@@ -43,12 +47,16 @@ def explain(
 
     with use_threads(threads):
         model = load_with_history(model_file, ratings, reading)
-        explanation = model.explain(user, item, n)
+        explanation = model.explain(user, item, n, time=time)
     evidence, title = explanation.evidence, ""
     if items is not None:
         title, *evidence["title"] = titler(items, model.item_ids_)(
             [explanation.item, *evidence["item"]]
         )
+    elif (table := model.state_.items.attributes) is not None and (
+        titles := table.titles(map(str, [explanation.item, *evidence["item"]]))
+    ):
+        title, *evidence["title"] = titles
     if as_json:
         print_json(asdict(explanation) | {"evidence": evidence.to_dict("records")})
     else:
@@ -62,7 +70,7 @@ def _print_parts(explanation: "Explanation", title: str) -> None:
         print_line(f"They have rated it {explanation.rating:g}, and the model knows that.")
     print_line()
     rows = [
-        (part, _signed(value) if part != "overall" else f"{value:.3f}", MEANINGS[part])
+        (part, _signed(value) if part != "overall" else f"{value:.3f}", _meaning(part))
         for part, value in explanation.parts.items()
         if part != "clipping" or value
     ]
@@ -81,6 +89,11 @@ def _print_evidence(explanation: "Explanation") -> None:
             influence=evidence["influence"].map(_signed),
         )
         print_table(list(text.columns), text.to_numpy().tolist(), left=(0, 3))
+
+
+def _meaning(part: str) -> str:
+    noun, _, column = part.partition(".")
+    return f"what the {noun}'s {column} adds" if column else MEANINGS[part]
 
 
 def _signed(value: float) -> str:

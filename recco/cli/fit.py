@@ -6,17 +6,24 @@ from typing import Annotated, Any
 from typer import Option
 
 from recco.cli.console import note
-from recco.cli.options import Dask, Seed, Threads
-from recco.cli.reading import RatingsArgument, Reading, left_out, reads_ratings
+from recco.cli.options import Dask, ModelOutput, Seed, Threads
+from recco.cli.reading import (
+    ItemTable,
+    RatingsArgument,
+    Reading,
+    UserTable,
+    left_out,
+    reads_ratings,
+)
+from recco.cli.serving import note_saved
+from recco.errors import ReccoError
 from recco.predictors.registry import DEFAULT_MODEL, MODELS, make_predictor
 
 
 @reads_ratings
 def fit(
     ratings: RatingsArgument,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE.recco", help="Write the model here.")
-    ],
+    output: ModelOutput,
     model: Annotated[
         str,
         Option(
@@ -26,8 +33,10 @@ def fit(
             help=f"One of {', '.join(MODELS)}. Options follow a colon: bregman:scheme=4.",
         ),
     ] = DEFAULT_MODEL,
+    users: UserTable = None,
+    items: ItemTable = None,
     no_history: Annotated[
-        bool, Option("--no-history", help="Leave the ratings out of the file, for sharing.")
+        bool, Option("--no-history", help="Leave the ratings out of the private file too.")
     ] = False,
     dask: Dask = None,
     seed: Seed = 0,
@@ -37,19 +46,19 @@ def fit(
 ) -> None:
     """Train a model on a rating log, and save it."""
     from recco.compute.threads import use_threads
-    from recco.io.output import check_output
+    from recco.serving.files import check_model_output
 
-    check_output(output, ratings)
+    if dask and (users or items):
+        raise ReccoError("A fit on Dask cannot use attributes. Leave out --users and --items.")
+    check_model_output(output, [*ratings, users, items])
     predictor = make_predictor(model, seed)
     with use_threads(threads):
         if not dask:
-            predictor.fit(reading.ratings(ratings))
+            predictor.fit(reading.ratings(ratings, users=users, items=items))
         else:
             _fit_on_dask(predictor, dask, ratings, reading)
-    with_history = predictor.history_ is not None and not no_history
-    predictor.save(output, history=with_history)
-    holds = " It holds the ratings too; --no-history leaves them out." if with_history else ""
-    note(f"Wrote {output}.{holds}")
+        predictor.save(output, history=not no_history)
+    note_saved(output, predictor.history_ is not None and not no_history)
 
 
 def _fit_on_dask(predictor: Any, address: str, paths: list[Path], reading: Reading) -> None:

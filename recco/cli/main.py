@@ -18,6 +18,7 @@ COMMANDS = (
     "demo",
     "inspect",
     "fit",
+    "update",
     "predict",
     "recommend",
     "explain",

@@ -30,3 +30,12 @@ Dask = Annotated[
     Option("--dask", metavar="local|ADDRESS", help="Work on Dask: new processes, or a scheduler."),
 ]
 ModelFile = Annotated[Path, Argument(metavar="FILE.recco", help="A model from `recco fit`.")]
+ModelOutput = Annotated[
+    Path,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE.recco",
+        help="Write the model here and in FILE.recco.private.",
+    ),
+]

@@ -7,6 +7,7 @@ from typer import Argument
 
 from recco.cli.options import Dask, ModelFile, Output, Threads
 from recco.cli.reading import Reading, reads_pairs
+from recco.cli.serving import model_files
 
 
 @reads_pairs
@@ -14,7 +15,7 @@ def predict(
     model: ModelFile,
     pairs: Annotated[
         Path,
-        Argument(metavar="PAIRS", help="A file of users and items. Other columns are ignored."),
+        Argument(metavar="PAIRS", help="A file of users, items and perhaps times."),
     ],
     output: Output = None,
     dask: Dask = None,
@@ -22,12 +23,12 @@ def predict(
     *,
     reading: Reading,
 ) -> None:
-    """Predict the rating of each (user, item) pair."""
+    """Predict the rating of each (user, item) pair, at its time if it has one."""
     from recco.compute.threads import use_threads
     from recco.io.output import check_output, write_table
     from recco.predictors.storage import load
 
-    check_output(output, [model, pairs])
+    check_output(output, [*model_files(model), pairs])
     with use_threads(threads):
         predictor = load(model)
         if not dask:

@@ -1,7 +1,7 @@
 """Fitted parameters as dataclasses of arrays whose axes have names.
 
-Declaring the axes once gives every model its saving, its checks on loading, and room for new users
-and items:
+Declaring the axes once gives every model its saving, its checks on loading, room for new users
+and items, a way to forget a user, and its split into a shareable file and a private one:
 
 >>> from dataclasses import dataclass
 >>> @dataclass(frozen=True)
@@ -14,14 +14,14 @@ array([0.5, 0. , 0. ])
 A field is a number, an `array`, an array of `positions` or `lengths`, or another record (a `part`).
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recco.compute.arrays import UNKNOWN, Floats
+from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.errors import ReccoError
 
 
@@ -116,16 +116,69 @@ class Record:
 
     def grown(self, sizes: Mapping[str, int]) -> Self:
         """A copy with the named axes lengthened. Arrays that have such an axis are new."""
+        changes = self._parts_changed(sizes, Record.grown)
+        for name, axes, spec in self._arrays_along(sizes):
+            value = getattr(self, name)
+            added = [(0, sizes.get(a, n) - n) for a, n in zip(axes, value.shape, strict=True)]
+            changes[name] = np.pad(value, added, constant_values=spec["fill"])
+        return replace(self, **changes)
+
+    def blanked(self, flags: Mapping[str, Bools]) -> Self:
+        """A copy in which the flagged rows of the named axes are as `grown` would make them."""
+        changes = self._parts_changed(flags, Record.blanked)
+        for name, axes, spec in self._arrays_along(flags):
+            changes[name] = value = getattr(self, name).copy()
+            for number, axis in enumerate(axes):
+                if axis in flags and value.shape[number]:
+                    np.moveaxis(value, number, 0)[flags[axis]] = spec["fill"]
+        stay = {axis: ~rows for axis, rows in flags.items()}
+        return self._with_runs_of(stay, replace(self, **changes))
+
+    def taken(self, rows: Mapping[str, Ints]) -> Self:
+        """A copy with only some rows of the named axes, given in rising order.
+
+        Runs go with the rows that own them. A position that pointed to a lost row is UNKNOWN.
+        """
+        changes = self._parts_changed(rows, Record.taken)
+        for name, axes, _ in self._arrays_along(rows):
+            value = getattr(self, name)
+            for number, axis in enumerate(axes):
+                value = value.take(rows[axis], number) if axis in rows else value
+            changes[name] = value
+        for spec in fields(self):
+            if (axis := spec.metadata.get("into")) in rows:
+                old, kept = changes.get(spec.name, getattr(self, spec.name)), rows[axis]
+                places = np.where(np.isin(old, kept), np.searchsorted(kept, old), UNKNOWN)
+                changes[spec.name] = places.astype(old.dtype)
+        return self._with_runs_of(rows, replace(self, **changes))
+
+    def _with_runs_of(self, owners: Mapping[str, Ints | Bools], changed: Self) -> Self:
+        """`changed`, a copy of this record, with only the runs that belong to `owners`."""
+        for name, (axis, *_), spec in self._arrays_along(owners):
+            if "of" in spec:
+                counts = getattr(self, name)
+                kept = np.zeros(len(counts), bool)
+                kept[owners[axis]] = True
+                changed = changed.taken({spec["of"]: np.flatnonzero(np.repeat(kept, counts))})
+        return changed
+
+    def _arrays_along(
+        self, named: Mapping[str, Any]
+    ) -> Iterator[tuple[str, tuple[str, ...], Mapping[str, Any]]]:
+        for spec in fields(self):
+            if named.keys() & set(axes := spec.metadata.get("axes", ())):
+                yield spec.name, axes, spec.metadata
+
+    def _parts_changed(
+        self, named: Mapping[str, Any], change: Callable[[Any, dict[str, Any]], Any]
+    ) -> dict[str, Any]:
+        """Apply `change` to each part that shares one of the `named` axes, under its own names."""
         changes = {}
         for spec in fields(self):
-            value = getattr(self, spec.name)
-            if aliases := spec.metadata.get("aliases"):
-                inner = {own: sizes[ours] for own, ours in aliases.items() if ours in sizes}
-                changes[spec.name] = value.grown(inner)
-            elif sizes.keys() & set(axes := spec.metadata.get("axes", ())):
-                added = [(0, sizes.get(a, n) - n) for a, n in zip(axes, value.shape, strict=True)]
-                changes[spec.name] = np.pad(value, added, constant_values=spec.metadata["fill"])
-        return replace(self, **changes)
+            aliases = spec.metadata.get("aliases", {})
+            if inner := {own: named[ours] for own, ours in aliases.items() if ours in named}:
+                changes[spec.name] = change(getattr(self, spec.name), inner)
+        return changes
 
 
 def _checked(

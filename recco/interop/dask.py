@@ -104,8 +104,7 @@ def recommend_all(
         return
 
     log = _as_log(ratings, {})
-    refuse_another_log(log.user_ids, model.user_ids_, "users")
-    refuse_another_log(log.item_ids, model.item_ids_, "items")
+    refuse_another_log(log.user_ids, log.item_ids, model.state_)
     users = model.user_ids_.locate(log.user_ids, "user")
     items = model.item_ids_.locate(log.item_ids, "item")
     rows = sample_rows(log.cells.counts, HABIT_CELLS, np.random.default_rng(0))

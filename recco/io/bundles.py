@@ -4,10 +4,13 @@ The archive's comment, which ends the file, is the SHA-256 of all the bytes befo
 """
 
 import hashlib
+import io
 import json
+import shutil
 import zipfile
 from collections.abc import Mapping
-from typing import IO, Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import IO, Any, NamedTuple
 
 from numpy.lib import format as npy
 from numpy.typing import NDArray
@@ -23,10 +26,33 @@ _SEAL_BYTES = 64
 _NAME_OFFSET = 30  # of the first member's name, in any zip file
 
 
+File = PathLike | IO[bytes]
+
+
+class Bundle(NamedTuple):
+    metadata: Any
+    arrays: dict[str, NDArray[Any]]
+    """Plain numbers. All else is for the caller to check."""
+    seal: str
+
+
 def write_bundle(path: PathLike, metadata: Any, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Write atomically. The same contents always give the same bytes."""
-    with atomic_path(path) as temporary, temporary.open("wb+") as stream:
-        with zipfile.ZipFile(stream, "w", compresslevel=1) as archive:
+    with atomic_path(path) as temporary, temporary.open("wb") as stream:
+        dump_bundle(stream, metadata, arrays)
+
+
+def read_bundle(path: PathLike, noun: str) -> tuple[Any, dict[str, NDArray[Any]]]:
+    """Read (metadata, arrays). `noun` says what the file should be."""
+    return load_bundle(path, noun)[:2]
+
+
+def dump_bundle(stream: IO[bytes], metadata: Any, arrays: Mapping[str, NDArray[Any]]) -> str:
+    """Write to any binary stream, which need not seek, and return the seal."""
+    if isinstance(stream, io.TextIOBase) or not hasattr(stream, "write"):
+        raise ReccoError("Give a path, or a file that is open for writing bytes (mode 'wb').")
+    with io.BytesIO() as buffer:
+        with zipfile.ZipFile(buffer, "w", compresslevel=1) as archive:
             archive.comment = bytes(_SEAL_BYTES)
             archive.compression = zipfile.ZIP_DEFLATED
             with archive.open(METADATA, "w") as member:
@@ -37,30 +63,42 @@ def write_bundle(path: PathLike, metadata: Any, arrays: Mapping[str, NDArray[Any
                 archive.compression = zipfile.ZIP_STORED if is_float else zipfile.ZIP_DEFLATED
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     npy.write_array(member, array, allow_pickle=False)
-        stream.write(_seal(stream, stream.tell()))
+        buffer.write(seal := _seal(buffer, buffer.tell()))
+        buffer.seek(0)
+        shutil.copyfileobj(buffer, stream)
+    return seal.decode()
 
 
-def read_bundle(path: PathLike, noun: str) -> tuple[Any, dict[str, NDArray[Any]]]:
-    """Read (metadata, arrays). Arrays hold plain numbers; all else is for the caller to check."""
-    with open_source(path, METADATA) as source:
-        _check_seal(source, noun)
+def load_bundle(file: File, noun: str) -> Bundle:
+    """Read a path, or the rest of a binary stream."""
+    with _source(file) as source:
+        seal = _check_seal(source, noun)
         with any_error_is_damage(source.name), open_zip(source) as archive:
             metadata, arrays = json.loads(archive.read(METADATA)), read_npz(archive, source.name)
             for name, array in arrays.items():
                 dtype = array.dtype
                 if dtype.kind not in "biuf" or dtype.itemsize > 8 or not dtype.isnative:
                     raise TypeError(f"{name} holds {dtype}")
-    return metadata, arrays
+    return Bundle(metadata, arrays, seal)
 
 
-def _check_seal(source: Source, noun: str) -> None:
+def _source(file: Any) -> AbstractContextManager[Source]:
+    if not hasattr(file, "read"):
+        return open_source(file, METADATA)
+    if isinstance(file, io.TextIOBase):
+        raise ReccoError("Give a path, or a file that is open for reading bytes (mode 'rb').")
+    return nullcontext(Source(str(getattr(file, "name", "The file")), io.BytesIO(file.read())))
+
+
+def _check_seal(source: Source, noun: str) -> str:
     if source.head(_NAME_OFFSET + len(METADATA))[_NAME_OFFSET:] != METADATA.encode():
         raise ReccoError(f"{source.name} is not a {noun}. Make one with `recco fit`.")
-    if _seal(source.stream, source.size()) != source.stream.read():
+    if (seal := _seal(source.stream, source.size())) != source.stream.read():
         raise ReccoError(
             f"{source.name} is cut short or has been altered: its checksum does not match. "
             "Copy it again, or fit the model again."
         )
+    return seal.decode()
 
 
 def _seal(stream: IO[bytes], size: int) -> bytes:

@@ -1,7 +1,6 @@
 """What every predictor shares: ids, clipping, cold start, new ratings and saving."""
 
 import copy
-import os
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -16,7 +15,8 @@ from recco.compute.exposure import Exposure
 from recco.compute.query import Query
 from recco.compute.records import Record
 from recco.compute.triples import Triples
-from recco.errors import ReccoError
+from recco.errors import ReccoError, warn
+from recco.io.bundles import File
 from recco.predictors.registry import model_name
 from recco.ratings import Ids, Ratings, Scale
 from recco.serving import explanation, files, predicting, similarity, updating
@@ -24,6 +24,7 @@ from recco.serving.contract import ListModel, Model, Roster, State
 from recco.serving.contract import Side as Side
 from recco.serving.history import latest_day
 from recco.serving.pairs import as_ratings, is_on_dask
+from recco.serving.rarity import Rarity
 from recco.serving.recommending import recommend
 
 Parameters = TypeVar("Parameters", bound=Record)
@@ -48,10 +49,22 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     now_ : float or None
         The time of the latest rating in days since 1970, at which a pair without a time is
         predicted. None if the fit had no times.
+    user_factors_, item_factors_ : DataFrame
+        Latent factors, a row for each id, if the model has them.
     parameters_ : Record
         The subclass's own arrays.
     state_ : recco.serving.contract.State
         All of the above, as one value.
+
+    Examples
+    --------
+    >>> import recco
+    >>> rows = [("ann", "tea", 5), ("ann", "jam", 3), ("bo", "tea", 4), ("bo", "bun", 1)]
+    >>> model = recco.BiasPredictor(shrinkage=0).fit(rows)
+    >>> model.predict([("bo", "jam")]).round(1)
+    array([2.])
+    >>> model.without_users("ann").user_ids_
+    Ids(1: 'bo')
     """
 
     parameters_type: ClassVar[type[Record]]
@@ -161,23 +174,50 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         ratings = as_ratings(X, y, sample_weight)
         if len(ratings) == 0:
             raise ReccoError("There are no ratings to learn from.")
-        self.state_ = State(
+        if not (ratings.triples.counts.all() and ratings.triples.column_counts.all()):
+            ratings = ratings.subset(np.arange(len(ratings)))  # a `history_` may hold unrated ids
+        if (ratings.user_attributes or ratings.item_attributes) and not self.uses_attributes:
+            warn(
+                f"{type(self).__name__} cannot use attributes to predict ratings, so they serve "
+                "only its lists. The default model, layered, can."
+            )
+        state = State(
             self._fit(ratings),
-            Roster(ratings.user_ids, ratings.n_users),
-            Roster(ratings.item_ids, ratings.n_items),
+            Roster(
+                ratings.user_ids, ratings.n_users, ratings.user_attributes, ratings.user_encoding
+            ),
+            Roster(
+                ratings.item_ids, ratings.n_items, ratings.item_attributes, ratings.item_encoding
+            ),
             ratings.scale,
             ratings,
-            latest_day(ratings),
+            latest_day(ratings.times),
             ListModel(ratings),
+            Rarity.of(ratings, ratings.item_covariates if self.uses_attributes else None),
         )
+        self.state_ = updating.with_unrated(self._served_with(state)).state
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The expected rating of each (user, item) pair, within the scale."""
+        """The expected rating of each (user, item) pair, within the scale.
+
+        Parameters
+        ----------
+        X : frame, array or list of pairs
+            A frame may have a `time` column. Without one, pairs are predicted at `now_`.
+        """
         return predicting.expected_ratings(self.served_, self._query(X))
 
     def predict_frame(self, X: Any) -> pd.DataFrame:
-        """Columns user, item, prediction, on_scale, low, high and known."""
+        """`predict` as a frame, which keeps the index of `X` and the type of its ids.
+
+        Returns
+        -------
+        frame
+            Columns user, item, prediction, on_scale (a value that the scale allows), low and high
+            (an 80% interval, if the model has a distribution) and known ("both", "user", "item" or
+            "neither").
+        """
         return predicting.prediction_frame(self.served_, X)
 
     def recommend(
@@ -205,27 +245,83 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         """The `n` items most like `item`: columns rank, item and similarity."""
         return similarity.similar_items(self.served_, item, n)
 
-    def explain(self, user: Any, item: Any, n: int = 5) -> explanation.Explanation:
-        """A prediction in parts, and the `n` ratings of the user's that bear most on it."""
-        return explanation.explain(self.served_, user, item, n)
+    def explain(
+        self, user: Any, item: Any, n: int = 5, *, time: Any = None
+    ) -> explanation.Explanation:
+        """A prediction in parts, and the `n` ratings of the user's that bear most on it.
+
+        It is made at `time`, a date or its text, or else at `now_`.
+        """
+        return explanation.explain(self.served_, user, item, n, time)
 
     def with_ratings(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """A new model that knows these ratings too, without a refit. It takes what `fit` takes."""
-        updated = updating.with_ratings(self.served_, as_ratings(X, y, sample_weight))
-        return self.with_state(updated.state)
+        """A new model that knows these ratings too, without a refit.
+
+        It takes what `fit` takes, attributes included. No ratings at all change nothing.
+        """
+        model = self.served_
+        model = updating.with_ratings(model, as_ratings(X, y, sample_weight))
+        return self.with_state(model.state)
+
+    def with_items(self, items: Any) -> Self:
+        """A new model that knows these items by their attributes, without a refit.
+
+        Parameters
+        ----------
+        items : frame, path or Attributes
+            A column of ids, then any attributes. A new id is predicted from those alone. For a
+            known id the cells replace the old ones, as when an item goes out of stock.
+        """
+        return self.with_state(updating.with_attributes(self.served_, "items", items).state)
+
+    def with_users(self, users: Any) -> Self:
+        """A new model that knows these users by their attributes. It is like `with_items`."""
+        return self.with_state(updating.with_attributes(self.served_, "users", users).state)
+
+    def without_users(self, ids: Any) -> Self:
+        """A new model without these users' ids, attributes, parameters and ratings.
+
+        Items with fewer than 5 raters left are fitted again without them. What they added to
+        better-known items stays until the next `fit`.
+
+        Parameters
+        ----------
+        ids : id or list of ids
+            An unknown one gives a warning.
+        """
+        return self.with_state(updating.without_users(self.served_, ids).state)
 
     def with_history(self, ratings: Any) -> Self:
-        """A copy that holds its ratings again, for a model that was saved without them."""
+        """A copy that holds its training log again.
+
+        It is for a model that was saved without its ratings, and for one that was loaded without
+        its private file, whose users it rebuilds.
+        """
         return self.with_state(updating.with_history(self.served_, as_ratings(ratings)).state)
 
-    def save(self, path: str | os.PathLike[str], history: bool = True) -> None:
-        """Write a file for `recco.load`. It holds every rating unless `history` is false."""
+    def save(self, path: File, history: bool = True, *, private: File | None = None) -> None:
+        """Write the two files that `recco.load` reads.
+
+        The first can be handed to anybody. The second, whose name adds ".private", holds the users,
+        their ratings, and whatever was learnt from fewer than 5 of them.
+
+        Parameters
+        ----------
+        path : path or binary file
+            Where the first file goes. A nameless buffer such as `io.BytesIO` gets the whole model,
+            private half included, unless `private` is given.
+        history : bool, default=True
+            Whether the private file holds the ratings, which lists and updates need.
+        private : path or binary file, optional
+            Where the private file goes, if not beside the first.
+        """
         model, name = self.served_, model_name(type(self))
         if not history and self.needs_history:
             raise ReccoError(
-                f"{name} predicts from its ratings, so it cannot be saved without them."
+                f"{name} predicts from its ratings, so it cannot be saved without them. They go "
+                "into the private file only, so the first file is safe to share as it is."
             )
-        files.write_model(path, name, self.get_params(deep=False), model, history)
+        files.write_model(model, name, self.get_params(deep=False), path, private, history)
 
     def with_state(self, state: State) -> Self:
         """A copy with these options and another `state_`. Loading and updating end with this."""
@@ -238,6 +334,7 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         """The model as `recco.serving` takes it."""
         return Model(
             self._state,
+            uses_attributes=self.uses_attributes,
             score_at=self._score_at,
             score_without_time=self._score,
             score_items=self._score_items,
@@ -283,6 +380,16 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     def now_(self) -> float | None:
         return self._state.now
 
+    @property
+    def user_factors_(self) -> pd.DataFrame:
+        if not len(self.user_ids_):
+            self._state.refuse_unknown_users()
+        return self._factor_frame("users")
+
+    @property
+    def item_factors_(self) -> pd.DataFrame:
+        return self._factor_frame("items")
+
     def __sklearn_is_fitted__(self) -> bool:
         return "state_" in vars(self)
 
@@ -297,6 +404,12 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         if not self.__sklearn_is_fitted__():  # asked first, as scikit-learn's check is slow
             check_is_fitted(self)
         return self.state_
+
+    def _factor_frame(self, side: Side) -> pd.DataFrame:
+        ids = self._state.roster(side).ids
+        if (factors := self._factors(side)) is None:
+            raise AttributeError(f"{type(self).__name__} has no factors. LayeredPredictor has.")
+        return pd.DataFrame(factors, pd.Index(ids.labels, name=side.removesuffix("s")), copy=True)
 
     def _served_with(self, state: State) -> Model:
         return self.with_state(state).served_

@@ -1,14 +1,15 @@
 """The baseline that any rating model must beat."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from recco.bregman.offsets import Offsets, fit_offsets, shrunken_means
-from recco.compute.arrays import Floats, Ints, take
+from recco.compute.arrays import Bools, Floats, Ints, take
+from recco.compute.bias import Offsets, fit_offsets, shrunken_means
 from recco.compute.records import Record, part
 from recco.compute.triples import Triples
 from recco.errors import check_number
 from recco.predictors.base import Predictor, Side
 from recco.ratings import Ratings
+from recco.serving.rarity import MIN_RATERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +20,17 @@ class Biases(Record):
 class BiasPredictor(Predictor[Biases]):
     """rating = level + the user's offset + the item's offset.
 
-    `shrinkage` is the number of neutral pseudo-ratings that each user and item is given. "auto"
-    estimates one for users and one for items, from how much their offsets vary.
+    Parameters
+    ----------
+    shrinkage : float or "auto", default="auto"
+        The number of neutral pseudo-ratings that each user and item is given. "auto" estimates one
+        for users and one for items, from how much their offsets vary (empirical Bayes).
+
+    Examples
+    --------
+    >>> rows = [("ann", "tea", 5), ("ann", "jam", 3), ("bo", "tea", 4), ("bo", "bun", 1)]
+    >>> BiasPredictor(shrinkage=0).fit(rows).predict([("bo", "jam")]).round(1)
+    array([2.])
     """
 
     parameters_type = Biases
@@ -47,3 +57,13 @@ class BiasPredictor(Predictor[Biases]):
             own, others, shrinkage = offsets.columns, offsets.rows, offsets.column_shrinkage
         own[positions] = shrunken_means(ratings, offsets.level + others, shrinkage)
         return self.parameters_
+
+    def _shareable(self, parameters: Biases, rare_items: Bools) -> Biases:
+        """Fitted items' offsets add up to 0, so a few hidden ones would follow from the rest."""
+        offsets, hidden = parameters.offsets, rare_items[: self.n_fitted_items_]
+        if not 0 < hidden.sum() < MIN_RATERS or hidden.all():
+            return parameters
+        shift = float(offsets.columns[: len(hidden)][~hidden].mean())
+        return Biases(
+            replace(offsets, level=offsets.level + shift, columns=offsets.columns - shift)
+        )

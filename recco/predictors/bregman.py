@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from recco.predictors.base import Predictor, Side
 from recco.progress import task
 from recco.ratings import Ratings, Scale
 from recco.serving.contract import ListModel, Roster, State
+from recco.serving.rarity import Rarity
 
 if TYPE_CHECKING:
     from recco.bregman.data.shards import ShardedCells
@@ -148,7 +150,9 @@ class BregmanPredictor(Predictor[Tables]):
         log = ratings if isinstance(ratings, ShardedLog) else ShardedLog.read(ratings)
         users, items = (Roster(ids, len(ids)) for ids in (log.user_ids, log.item_ids))
         tables = self._fit_cells(log.cells, log.scale)
-        return State(tables, users, items, log.scale, None, None, ListModel(None))
+        jobs = [attrgetter("triples.column_counts")] * len(log.shards)
+        rarity = Rarity.of_counts(log.cells.shards.map(jobs, sum), log.scale)
+        return State(tables, users, items, log.scale, None, None, ListModel(None), rarity)
 
     def _fit_cells(self, cells: TripleCells | ShardedCells, scale: Scale) -> Tables:
         divergence, rng = self._divergence(scale), generator(self.random_state)

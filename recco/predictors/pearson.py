@@ -1,12 +1,12 @@
 """The classic baseline: user-based nearest neighbours under Pearson correlation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from recco.compute.arrays import UNKNOWN, Floats, Ints, take
+from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, take
 from recco.compute.records import Record, array
 from recco.compute.threads import parallel_map, row_chunks
 from recco.compute.triples import Triples
@@ -18,7 +18,9 @@ from recco.progress import task
 from recco.ratings import Ratings
 
 STEPS_PER_CHUNK = 20_000_000
+"""Cells visited by one task: enough to hide its set-up, and few enough to share among threads."""
 MAX_OPTION = 2**31
+"""Keeps the options within the kernels' integers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,22 @@ class PearsonKNN(Predictor[Means]):
 
     This is Surprise's `KNNWithMeans` with `pearson`, less its users x users arrays: similarities
     are worked out as they are needed, so predicting is the slow part and needs the history.
+    Its shareable file holds no neighbours, only the items' means.
+
+    Parameters
+    ----------
+    k : int, default=40
+        The most neighbours behind one prediction.
+    min_k : int, default=1
+        The fewest.
+    min_support : int, default=1
+        The fewest items that two users must have in common to be neighbours.
+
+    Examples
+    --------
+    >>> rows = [("ann", "a", 5), ("ann", "b", 1), ("bo", "a", 4), ("bo", "b", 1), ("bo", "c", 4)]
+    >>> PearsonKNN().fit(rows).predict([("ann", "c")])
+    array([4.])
     """
 
     parameters_type = Means
@@ -62,7 +80,7 @@ class PearsonKNN(Predictor[Means]):
         return means
 
     def _score(self, users: Ints, items: Ints) -> Floats:
-        means = self.parameters_
+        means, users = self.parameters_, self._with_ratings(users)
         scores = means.level + np.where(
             users == UNKNOWN, take(means.items, items), take(means.users, users)
         )
@@ -102,7 +120,21 @@ class PearsonKNN(Predictor[Means]):
             deviations = neighbours.item_deviations(ranked, hood, *index.weights, scratch)
             return means.level + means.users[user] + deviations
 
-        return np.reshape(parallel_map(score, users.tolist()), (len(users), len(means.items)))
+        return np.reshape(
+            parallel_map(score, self._with_ratings(users).tolist()), (len(users), len(means.items))
+        )
+
+    def _with_ratings(self, users: Ints) -> Ints:
+        """`users`, with UNKNOWN for those who have no rating and so no mean."""
+        counts = np.append(np.diff(self._neighbourhood()[0].rated.starts), 0)
+        return np.where(counts[users] > 0, users, UNKNOWN)
+
+    def _shareable(self, parameters: Means, rare_items: Bools) -> Means:
+        """The overall mean, less what the common items' means add to it, is the rare ratings'."""
+        if rare_items.all():
+            return parameters
+        shift = float(parameters.items[~rare_items].mean())
+        return replace(parameters, level=parameters.level + shift, items=parameters.items - shift)
 
     def _check_loaded(self) -> None:
         self._options()

@@ -21,6 +21,7 @@ MODELS = {
     "blend": "recco.predictors.blend:BlendPredictor",
     "pearson": "recco.predictors.pearson:PearsonKNN",
     "bias": "recco.predictors.bias:BiasPredictor",
+    "mean": "recco.predictors.mean:MeanPredictor",
 }
 
 

@@ -17,6 +17,7 @@ from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.errors import ReccoError
 
 _WHOLE_NUMBER = re.compile(r"0*([1-9][0-9]*|0)(?:\.0+)?")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _ROUNDED = re.compile(r"[1-9][.,]?([0-9]*)[Ee]\+([0-9]{2})")
 
 RESPELT_SHARE = 0.5
@@ -46,7 +47,8 @@ class Ids:
         """
         codes, distinct = _factorize(values)
         texts = [id_text(value) for value in distinct]
-        ids = cls(sorted(set(texts) - {""}, key=_natural_order))
+        given = (value for value, text in zip(distinct, texts, strict=True) if text)
+        ids = cls(sorted(set(texts) - {""}, key=_natural_order), integers=_are_integers(given))
         positions = np.append(ids._index.get_indexer(texts), UNKNOWN).astype(np.int32)
         return ids, positions[codes]
 
@@ -62,7 +64,17 @@ class Ids:
     @cached_property
     def labels(self) -> NDArray[Any]:
         """The ids as results show them: integers if they came as such, and otherwise text."""
-        return self.texts.astype(np.int64) if self.integers else self.texts
+        if not self.integers:
+            return self.texts
+        try:
+            return self.texts.astype(np.int64)
+        except OverflowError:  # such as unsigned hashes
+            return np.fromiter(map(int, self.texts), object)
+
+    @staticmethod
+    def spell_integers(texts: Iterable[str]) -> bool:
+        """Whether each text is the one spelling of some integer."""
+        return all(map(_INTEGER.fullmatch, texts))
 
     def take(self, positions: Ints | Bools) -> Ids:
         """Some of the ids, of the same type."""
@@ -85,7 +97,10 @@ class Ids:
         positions = self.locate(others, noun)
         new = positions == UNKNOWN
         positions[new] = len(self) + np.arange(new.sum())
-        return Ids([*self.texts, *others.texts[new]]) if new.any() else self, positions
+        if not new.any():
+            return self, positions
+        integers = self.integers and Ids.spell_integers(others.texts[new])
+        return Ids([*self.texts, *others.texts[new]], integers=integers), positions
 
     def refuse_mangled(self, noun: str) -> None:
         """Catch ids that a spreadsheet rounded, and ids that a log spells in two ways."""
@@ -140,6 +155,17 @@ def id_text(value: Any) -> str:
         return str(int(value))
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     return unicodedata.normalize("NFC", text.strip())
+
+
+def _are_integers(values: Iterable[Any]) -> bool:
+    """Whether there are ids, all whole numbers. pandas makes floats of those beside a blank."""
+    found = False
+    for value in values:
+        is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
+        if not (is_integer or (isinstance(value, float | np.floating) and value.is_integer())):
+            return False
+        found = True
+    return found
 
 
 def _factorize(values: Any) -> tuple[Ints, Iterable[Any]]:

@@ -11,14 +11,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from recco.compute.arrays import Bools, Floats, Ints
+from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.compute.covariates import Covariates
 from recco.compute.exposure import Exposure
 from recco.compute.query import Query
 from recco.compute.records import Record
 from recco.compute.triples import Triples
 from recco.errors import ReccoError
-from recco.ratings import Ids, Ratings, Scale
+from recco.ratings import Attributes, Encoding, Ids, Ratings, Scale
+from recco.serving.rarity import Rarity
 
 Side = Literal["users", "items"]
 
@@ -29,10 +30,36 @@ class Roster:
 
     ids: Ids
     n_fitted: int
+    attributes: Attributes | None = None
+    """Each of its ids is one of `ids`."""
+    encoding: Encoding | None = None
+    """As the fit learnt it. None if the fit had no table for this side."""
 
     def covariates(self, positions: Ints) -> Covariates | None:
-        """The encoded attributes of some members, if the fit had a table for this side."""
-        return None
+        """The encoded attributes of some members: zeros for one that has none, or is UNKNOWN."""
+        if self.encoding is None or self.attributes is None:
+            return None
+        names = np.full(len(positions), "", object)
+        names[positions != UNKNOWN] = self.ids.texts[positions[positions != UNKNOWN]]
+        return self.encoding.transform(self.attributes, names)
+
+    def including(self, ids: Ids, noun: str) -> Roster:
+        """With those of `ids` that are new at its end."""
+        extended, _ = self.ids.extended(ids, noun)
+        return self if extended is self.ids else replace(self, ids=extended)
+
+    def take(self, kept: Ints) -> Roster:
+        """Just some members, given in rising order."""
+        ids, table = self.ids.take(kept), self.attributes
+        if table is not None:
+            table = table.without(np.delete(self.ids.texts, kept))
+        return Roster(ids, int(np.count_nonzero(kept < self.n_fitted)), table, self.encoding)
+
+    def owning(self, ratings: Ratings, noun: str) -> Ratings:
+        """`ratings`, whose positions are this roster's, with its ids and its attributes."""
+        own: dict[str, Any] = {f"{noun}_ids": self.ids, f"{noun}_attributes": self.attributes}
+        is_so = all(getattr(ratings, name) is value for name, value in own.items())
+        return ratings if is_so else replace(ratings, **own)
 
 
 @dataclass(eq=False)
@@ -59,6 +86,10 @@ class State:
     now: float | None
     """The time of the latest rating, in days since 1970, if the fit had times."""
     lists: ListModel
+    rarity: Rarity | None = None
+    """None only for a format 1 file without its ratings, where nothing says what is rare."""
+    missing_file: str | None = None
+    """The private file, if the model was loaded without it and has not been rebuilt since."""
     cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     """For what is derived from this state. A state made by `replace` starts with an empty one."""
 
@@ -74,6 +105,15 @@ class State:
             )
         return self.history
 
+    def refuse_unknown_users(self) -> None:
+        """Call this on meeting an unknown user, who may be one of those in the missing file."""
+        if self.missing_file is not None:
+            raise ReccoError(
+                f"This model's users are in {self.missing_file}, which is missing. Put it back, or "
+                "rebuild them from the log: --ratings FILE, or model.with_history(ratings). For a "
+                "newcomer, give their ratings: --history FILE, history= or with_ratings."
+            )
+
     def query(self, users: Ints, items: Ints, times: Floats | None = None) -> Query:
         """Pairs at their `times`, or at `now` where they have none. Without `now`, at no time."""
         if self.now is None:
@@ -88,6 +128,7 @@ class Model:
     """A state, and the predictor's hooks bound to it. `Predictor` describes each hook."""
 
     state: State
+    uses_attributes: bool
     score_at: Callable[[Query], Floats]
     score_without_time: Callable[[Ints, Ints], Floats]
     score_items: Callable[[Ints], Floats]

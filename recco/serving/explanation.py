@@ -6,19 +6,20 @@ ratings one at a time. So both are true of any predictor, whatever is inside it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recco.compute.arrays import UNKNOWN, Floats, Ints
-from recco.compute.triples import Triples
+from recco.compute.query import Query
 from recco.errors import check_count
 from recco.ratings import Ids, Ratings
 from recco.serving.contract import Model
+from recco.serving.history import rows_of
 from recco.serving.pairs import locate_one
-from recco.serving.predicting import locate
+from recco.serving.predicting import expected_ratings, locate
 from recco.serving.similarity import similarities
 from recco.serving.updating import absorb
 
@@ -28,13 +29,16 @@ MAX_TRIALS = 100
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    user: str
-    item: str
+    """What `Predictor.explain` returns."""
+
+    user: str | int
+    item: str | int
     prediction: float
     parts: dict[str, float]
     """They add up to `prediction`. `overall`: the prediction for an unknown user and item. `user`
     and `item`: what knowing that one alone adds. `taste`: what knowing both adds to those.
-    `clipping`: what keeps the sum within the scale."""
+    `clipping`: what keeps the sum within the scale. A model that uses them adds `time`, and takes
+    parts such as `item.genres` and `user.age` out of `user`, `item` and `taste`."""
     evidence: pd.DataFrame
     """Columns item, rating and influence: the user's ratings of other items, the most influential
     first. The influence is how much higher the score is with that rating than without it."""
@@ -42,36 +46,28 @@ class Explanation:
     """The user's own rating of the item, if there is one."""
 
 
-def explain(model: Model, user: Any, item: Any, n: int) -> Explanation:
+def explain(model: Model, user: Any, item: Any, n: int, time: Any = None) -> Explanation:
     check_count("n", n, 0, MAX_TRIALS)
-    history = model.state.ratings().triples
-    user = locate_one(model.state.users.ids, user, "user")[0]
-    item = locate_one(model.state.items.ids, item, "item")[0]
-    query = locate(model.state, [(user, item)])
-    users, items = query.users, query.items
+    state = model.state
+    history = state.ratings()
+    user = locate_one(state.users.ids, user, "user")[0]
+    item = locate_one(state.items.ids, item, "item")[0]
+    when = {} if time is None else {"time": [time]}
+    query = locate(state, {"user": [user], "item": [item]} | when)
+    parts = _parts(model, query)
+    prediction = float(expected_ratings(model, query)[0])
+    parts["clipping"] = prediction - float(model.score_at(query)[0])
 
-    neither, user_alone, item_alone, both = model.score(
-        np.array([UNKNOWN, users[0], UNKNOWN, users[0]], np.int32),
-        np.array([UNKNOWN, UNKNOWN, items[0], items[0]], np.int32),
-    ).tolist()
-    prediction = float(model.state.scale.clip(np.asarray(both)))
-    parts = {
-        "overall": neither,
-        "user": user_alone - neither,
-        "item": item_alone - neither,
-        "taste": (both - item_alone) - (user_alone - neither),
-        "clipping": prediction - both,
-    }
-
-    rated = history.take_rows(users[users != UNKNOWN])
-    own = rated.values[rated.columns == items[0]]
-    rated = rated.select(rated.columns < model.state.items.n_fitted)
-    trials = _worth_trying(model, rated, items[0])
-    influences = _influences(model, rated, trials, items[0])
+    rated = rows_of(history, history.users == query.users[0])
+    own = rated.values[rated.items == query.items[0]]
+    rated = rows_of(rated, np.argsort(rated.items))
+    rated = rows_of(rated, (rated.items < state.items.n_fitted) & (rated.items != query.items[0]))
+    trials = _worth_trying(model, rated, query.items[0])
+    influences = _influences(model, rated, trials, query)
     best = np.argsort(-np.abs(influences), kind="stable")[:n]
     evidence = pd.DataFrame(
         {
-            "item": model.state.items.ids.texts[rated.columns[trials[best]]],
+            "item": state.items.ids.labels[rated.items[trials[best]]],
             "rating": rated.values[trials[best]],
             "influence": influences[best],
         }
@@ -79,35 +75,55 @@ def explain(model: Model, user: Any, item: Any, n: int) -> Explanation:
     return Explanation(user, item, prediction, parts, evidence, float(own[0]) if len(own) else None)
 
 
-def _worth_trying(model: Model, rated: Triples, item: int) -> Ints:
-    """The user's other ratings; of very many, the surprising ones of items like this one."""
-    cells = np.flatnonzero(rated.columns != item)
-    if len(cells) <= MAX_TRIALS:
-        return cells
-    others = rated.columns[cells]
-    surprise = rated.values[cells] - model.score(np.full_like(others, UNKNOWN), others)
+def _parts(model: Model, query: Query) -> dict[str, float]:
+    """Parts that add up to the unclipped score of one pair."""
+    user, item = int(query.users[0]), int(query.items[0])
+    pairs = [(UNKNOWN, UNKNOWN), (user, UNKNOWN), (UNKNOWN, item), (user, item)]
+    users, items = np.array(pairs, np.int32).T.copy()
+    scores = model.score_without_time(users, items).astype(np.float64)
+    effects = [model.attribute_effects(*pair) for pair in pairs]
+    neither, user_alone, item_alone, both = (
+        score - sum(own.values()) for score, own in zip(scores.tolist(), effects, strict=True)
+    )
+    parts = {
+        "overall": neither,
+        "user": user_alone - neither,
+        "item": item_alone - neither,
+        "taste": (both - item_alone) - (user_alone - neither),
+    }
+    parts |= {name: float(effect) for name, effect in effects[-1].items()}
+    if drift := float(
+        model.score_at(query)[0] - model.score_without_time(query.users, query.items)[0]
+    ):
+        parts["time"] = drift
+    return parts
+
+
+def _worth_trying(model: Model, rated: Ratings, item: int) -> Ints:
+    """The user's ratings; of very many, the surprising ones of items like this one."""
+    if len(rated) <= MAX_TRIALS:
+        return np.arange(len(rated))
+    surprise = rated.values - model.score(np.full_like(rated.items, UNKNOWN), rated.items)
     promise = surprise - surprise.mean()
     if item != UNKNOWN:
-        promise *= similarities(model, item)[others]
-    return cells[np.argsort(-np.abs(promise), kind="stable")[:MAX_TRIALS]]
+        promise *= similarities(model, item)[rated.items]
+    return np.argsort(-np.abs(promise), kind="stable")[:MAX_TRIALS]
 
 
-def _influences(model: Model, rated: Triples, trials: Ints, item: int) -> Floats:
+def _influences(model: Model, rated: Ratings, trials: Ints, query: Query) -> Floats:
     """Add copies of the user, each lacking one rating, and compare them with a complete copy."""
     if len(trials) == 0:
         return np.empty(0)
-    kept = np.tile(rated.columns != item, (len(trials) + 1, 1))
+    kept = np.ones((len(trials) + 1, len(rated)), bool)
     kept[np.arange(len(trials)), trials] = False
     rows, cells = np.nonzero(kept)
-    copies = np.arange(len(kept), dtype=np.int32) + len(model.state.users.ids)
-    names = (f" {position}" for position in copies)  # no real id starts with a space
-    ratings = Ratings(
-        Ids([*model.state.users.ids, *names]),
-        model.state.items.ids,
-        copies[rows],
-        rated.columns[cells],
-        rated.values[cells],
-        None if rated.weights is None else rated.weights[cells],
-    )
-    scores = absorb(model, ratings).score(copies, np.full_like(copies, item))
+    users = model.state.users
+    copies = np.arange(len(kept), dtype=np.int32) + len(users.ids)
+    names = Ids(f" {position}" for position in copies)  # no real id starts with a space
+    if (table := users.attributes) is not None:
+        own = table.rows_of(users.ids.texts[query.users]).repeat(len(copies))
+        twins = replace(table, ids=names, columns={n: table.cells(n, own) for n in table.columns})
+        model = model.changed(users=replace(users, attributes=table.updated(twins)))
+    ratings = replace(rows_of(rated, cells), user_ids=Ids([*users.ids, *names]), users=copies[rows])
+    scores = absorb(model, ratings).score_at(replace(query[np.zeros_like(copies)], users=copies))
     return scores[-1] - scores[:-1]

@@ -1,176 +1,318 @@
-"""Model files: arrays and JSON, never pickle. docs/files.md describes the format.
+"""A model's two files: a shareable one, and a private one with all that the first leaves out.
 
-Loading trusts nothing. A file can name only a class in the registry, and every shape and index is
-checked before a kernel sees it.
+The private file holds the checksum of its partner, so it pairs with no other. Both are arrays and
+JSON, never pickle, and can name only a class in the registry. docs/model-files.md has the format.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from numbers import Integral, Real
-from typing import Any
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from recco.compute.arrays import Floats, Ints
-from recco.compute.triples import cell_order, is_sorted
-from recco.errors import MissingExtraError, ReccoError, check_count
-from recco.io.bundles import read_bundle, write_bundle
+from recco.compute.records import Record
+from recco.errors import MissingExtraError, ReccoError, check_count, warn
+from recco.io.bundles import Bundle, File, dump_bundle, load_bundle
+from recco.io.output import atomic_path, check_output
 from recco.io.sources import PathLike
-from recco.ratings import Ids, Ratings, Scale
-from recco.ratings.cells import MAX_MAGNITUDE, pieces
-from recco.serving.contract import ListModel, Model, Roster, State
-from recco.serving.history import fitted_part, latest_day
+from recco.serving.contract import ListModel, Model
+from recco.serving.packing import Packed, from_format_1, pack, plain, unpack
+from recco.serving.rarity import MIN_RATERS, Rarity
+from recco.serving.sharing import shareable
 
-FORMAT_VERSION = 1
-STORED_TIME = np.dtype("datetime64[us]")
+FORMAT_VERSION = 2
 
-Arrays = Mapping[str, NDArray[Any]]
+PRIVATE_SUFFIX = ".private"
+PENDING_SUFFIX = ".pending"
+"""A new private file waits under this suffix until its partner is in place."""
+OWNER_ONLY = 0o600
+NOUN = "recco model"
+WITHHELD = Packed({}, {"withheld": np.array(True)})
+"""The first file of a model that has nothing to share."""
+
+Unfitted = Callable[[str, dict[str, Any]], Any]
+"""Makes a `Predictor` from its name in the registry and its options."""
+
+
+class _Pair(NamedTuple):
+    shareable: Packed
+    private: Packed
+
+    def write_shareable(self, stream: IO[bytes]) -> Packed:
+        """Write the first file, and return the private one that names it as its partner."""
+        seal = dump_bundle(stream, self.shareable.metadata, self.shareable.arrays)
+        return Packed(self.private.metadata | {"partner": seal}, self.private.arrays)
+
+
+def private_path(path: PathLike) -> Path:
+    """A model's private file lies beside the first or, if that is a link, beside its target."""
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (unlike Path's, these never raise)
+    beside = Path(f"{path}{PRIVATE_SUFFIX}")
+    follows_link = os.path.islink(path) and not os.path.lexists(beside)  # noqa: PTH114
+    return Path(f"{os.path.realpath(path)}{PRIVATE_SUFFIX}") if follows_link else beside
+
+
+def check_model_output(path: PathLike, inputs: Any = ()) -> None:
+    """`check_output` for both files."""
+    if str(path) == "-":
+        raise ReccoError("A model is two files, so it cannot go to standard output. Name a file.")
+    check_output(path, inputs)
+    if not _is_device(path):
+        check_output(private_path(path), inputs)
 
 
 def write_model(
-    path: PathLike, name: str, options: dict[str, Any], model: Model, history: bool
+    model: Model, name: str, options: Any, file: File, private: File | None, history: bool
 ) -> None:
-    """Write a fitted model atomically. The file holds every rating unless `history` is false."""
-    state = model.state
+    """Write both files. `name` and `options` say how to make the predictor again."""
+    heading = {"format_version": FORMAT_VERSION, "model": name, "options": plain(options)}
+    model = model.changed(lists=ListModel(None))
+    rarity = model.state.rarity or _all_rare(model)
+    whole = pack(model.state if history else replace(model.state, history=None), rarity)
+    if private is None and _name(file) is None:  # a buffer has no "beside"
+        _write(file, Packed(heading | {"holds": "everything"} | whole.metadata, whole.arrays))
+        return
+    shared = shareable(model, rarity)
+    first = WITHHELD if shared is None else pack(shared, rarity)
+    rest = _difference(whole, first)
+    pair = _Pair(
+        Packed(heading | {"holds": "shareable"} | first.metadata, first.arrays),
+        Packed(heading | {"holds": "private"} | rest.metadata, rest.arrays),
+    )
+    if private is None and isinstance(file, str | os.PathLike) and not _is_device(file):
+        _replace_pair(file, pair)
+        return
+    private = _private_beside(file) if private is None else private
+    with _opened(file) as stream:
+        second = pair.write_shareable(stream)
+        if private is not None:
+            _write(private, second, _private_mode(private))
+
+
+def read_model(file: File, private: File | None, unfitted: Unfitted) -> Any:
+    """The predictor that `write_model` wrote, or as much of it as the first file holds."""
+    name = _name(file) or "The file"
+    first = _read(file)
+    holds = first.metadata.get("holds")
+    if holds == "private":
+        raise ReccoError(
+            f"{name} is the private half of a model. Name the other file, "
+            f"{name.removesuffix(PRIVATE_SUFFIX)}, and keep both in one folder."
+        )
+    second = _partner(file, first, private) if holds == "shareable" else None
+    if second is not None and second.metadata.get("partner") != first.seal:
+        if _is_file(file) and _read(file).seal != first.seal:  # it was saved anew meanwhile
+            return read_model(file, private, unfitted)
+        raise ReccoError(
+            f"{_name(private) if private else private_path(name)} belongs to another model than "
+            f"{name}. Copy both files from one save, or move the private one away to serve "
+            "newcomers only."
+        )
+    missing = str(private_path(name)) if _name(file) else "its private file"
+    if second is None and "withheld" in first.arrays:
+        raise ReccoError(
+            f"{name} was fitted to fewer than {MIN_RATERS} users, so all of it is in {missing}, "
+            "which is missing. Put that file beside it."
+        )
+    with _soundness(name):
+        packed = Packed(first.metadata, first.arrays)
+        if second is not None:
+            packed = _joined(packed, Packed(second.metadata, second.arrays))
+        elif holds == "shareable":
+            packed = Packed(packed.metadata | {"missing_file": missing}, packed.arrays)
+        return _rebuilt(packed, unfitted)
+
+
+def _rebuilt(packed: Packed, unfitted: Unfitted) -> Any:
+    options = dict(packed.metadata["options"])
+    options = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
+    predictor = unfitted(str(packed.metadata["model"]), options)
+    if packed.metadata["format_version"] == 1:
+        packed = from_format_1(packed, predictor.parameters_type)
+    state = unpack(packed, predictor.parameters_type, Record)
+    if predictor.needs_history and state.history is None:
+        raise ReccoError("its history is missing")
+    predictor = predictor.with_state(state)
+    predictor.served_.check_loaded()
+    return predictor
+
+
+def _all_rare(model: Model) -> Rarity:
+    warn(
+        "This model has no record of how many people rated each item, so the shareable file leaves "
+        "every item at its prior. Call with_history(ratings) before saving, or pass --ratings FILE."
+    )
+    return Rarity.of_counts(np.zeros(len(model.state.items.ids), int), model.state.scale)
+
+
+def _difference(whole: Packed, first: Packed) -> Packed:
+    """What `first` lacks or has otherwise. Of a table in which few rows differ, just those."""
     metadata = {
-        "format_version": FORMAT_VERSION,
-        "current": True,
-        "model": name,
-        "options": {key: _plain(key, value) for key, value in options.items()},
-        "scale": {key: _plain(key, value) for key, value in asdict(state.scale).items()},
-        "n_fitted_users": int(state.users.n_fitted),
-        "n_fitted_items": int(state.items.n_fitted),
-        "users": list(state.users.ids),
-        "items": list(state.items.ids),
+        key: value
+        for key, value in whole.metadata.items()
+        if key not in first.metadata or first.metadata[key] != value
     }
-    arrays = state.parameters.to_arrays("parameters.")
-    if history and state.history is not None:
-        arrays |= _history_arrays(state.history)
-    write_bundle(path, metadata, arrays)
+    arrays = {}
+    for name, array in whole.arrays.items():
+        shown = first.arrays.get(name)
+        if shown is None or (shown.shape, shown.dtype) != (array.shape, array.dtype):
+            arrays[name] = array
+        elif (differs := shown != array).any():
+            rows = np.flatnonzero(np.atleast_1d(differs.any(axis=tuple(range(1, array.ndim)))))
+            if array.ndim and 2 * len(rows) < len(array):
+                arrays |= {name: array[rows], f"rows.{name}": rows}
+            else:
+                arrays[name] = array
+    return Packed(metadata, arrays)
 
 
-def read_model(path: PathLike, unfitted: Callable[[str, dict[str, Any]], Any]) -> Any:
-    """Read a model that `save` wrote. No code in the file is run."""
-    metadata, arrays = read_bundle(path, "recco model")
-    version = metadata.get("format_version") if isinstance(metadata, dict) else None
+def _joined(first: Packed, rest: Packed) -> Packed:
+    """The inverse of `_difference`."""
+    arrays = dict(first.arrays)
+    for name, array in rest.arrays.items():
+        if (rows := rest.arrays.get(f"rows.{name}")) is not None:
+            arrays[name] = arrays[name].copy()
+            arrays[name][rows] = array
+        else:
+            arrays[name] = array
+    return Packed(first.metadata | rest.metadata, arrays)
+
+
+def _replace_pair(path: PathLike, pair: _Pair) -> None:
+    """Replace two files so that, wherever this is stopped, the old pair or the new one loads.
+
+    The rename of the first file is the moment of change. By then its partner is on disk under a
+    pending name, where `_partner` also looks.
+    """
+    check_model_output(path)
+    _settle(path)
+    try:
+        with _opened(path) as stream:
+            second = pair.write_shareable(stream)
+            _write(_pending_path(path), second, _private_mode(private_path(path)))
+    except BaseException:
+        _settle(path)
+        raise
+    _promote(path)
+
+
+def _settle(path: PathLike) -> None:
+    """Finish a save that was stopped after its first file was in place, or else undo it."""
+    if not (pending := _pending_path(path)).exists():
+        return
+    with suppress(ReccoError):
+        is_partner = _read(pending).metadata.get("partner") == _read(path).seal
+        pending = None if is_partner else pending
+    if pending is None:
+        _promote(path)
+    else:
+        pending.unlink()
+
+
+def _promote(path: PathLike) -> None:
+    target = private_path(path)
+    try:
+        _pending_path(path).replace(os.path.realpath(target))
+    except OSError as error:
+        raise ReccoError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+def _pending_path(path: PathLike) -> Path:
+    return Path(f"{os.path.realpath(private_path(path))}{PENDING_SUFFIX}")
+
+
+def _partner(file: File, first: Bundle, private: File | None) -> Bundle | None:
+    """The private file that lies with `first`, whether or not it belongs to it."""
+    if private is not None:
+        return _read(private)
+    if (name := _name(file)) is None:
+        return None
+    with suppress(ReccoError):  # there is none, unless a save is under way or was stopped
+        if (pending := _read(_pending_path(name))).metadata.get("partner") == first.seal:
+            return pending
+    return _read(private_path(name)) if os.path.lexists(private_path(name)) else None
+
+
+def _read(file: File) -> Bundle:
+    bundle, name = load_bundle(file, NOUN), _name(file) or "The file"
+    version = bundle.metadata.get("format_version") if isinstance(bundle.metadata, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ReccoError(
-            f"{path} has format version {version}, and this recco reads up to {FORMAT_VERSION}. "
+            f"{name} has format version {version}, and this recco reads up to {FORMAT_VERSION}. "
             "Install a newer recco, or fit the model again."
         )
-    try:
+    with _soundness(name):
         check_count("format_version", version)
-        return _rebuild(metadata, arrays, unfitted)
+    return bundle
+
+
+@contextmanager
+def _soundness(name: str) -> Iterator[None]:
+    try:
+        yield
     except MissingExtraError:
         raise
-    except (ValueError, TypeError, KeyError, OverflowError) as error:
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise ReccoError(f"{path} is not a sound model: {cause}. Fit it again.") from None
+        raise ReccoError(f"{name} is not a sound model: {cause}. Fit it again.") from None
 
 
-def _plain(key: str, value: Any) -> Any:
-    """An option as JSON holds it."""
-    if value is None or isinstance(value, bool | str):
-        return value
-    if isinstance(value, np.bool_ | Integral | Real):
-        return value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, list | tuple):
-        return [_plain(key, inner) for inner in value]
-    if isinstance(value, np.random.Generator | np.random.RandomState):
-        return None  # its state has moved on, so it could not repeat the fit anyway
+def _write(file: File, packed: Packed, mode: int | None = None) -> None:
+    with _opened(file, mode) as stream:
+        dump_bundle(stream, packed.metadata, packed.arrays)
+
+
+@contextmanager
+def _opened(file: File, mode: int | None = None) -> Iterator[IO[bytes]]:
+    """A stream as it is, or one that atomically replaces a path."""
+    if not isinstance(file, str | os.PathLike):
+        yield file
+        return
+    with atomic_path(file) as temporary:
+        if mode is not None and temporary.is_file():
+            temporary.chmod(mode)
+        with temporary.open("wb") as stream:
+            yield stream
+
+
+def _private_mode(file: File) -> int:
+    """A new private file is for its owner alone. One that exists keeps the access it was given."""
+    if isinstance(file, str | os.PathLike) and _is_file(file):
+        return stat.S_IMODE(Path(file).expanduser().stat().st_mode)
+    return OWNER_ONLY
+
+
+def _private_beside(file: File) -> Path | None:
+    """Where the private file goes when the first goes to an open file or to a device."""
+    name = str(_name(file))
+    if _is_file(name):
+        return private_path(name)
+    if _is_device(name):
+        warn(f"{name} is not a file, so it gets only the shareable half of the model.")
+        return None
     raise ReccoError(
-        f"This model cannot be saved: its option {key} is a {type(value).__name__}, and a model "
-        "file holds no code. Give the option by its name, if it has one."
+        f"A model is two files, and there is no folder for the private one beside {name}. "
+        "Say where it goes: save(file, private=another)."
     )
 
 
-def _rebuild(
-    metadata: dict[str, Any], arrays: Arrays, unfitted: Callable[[str, dict[str, Any]], Any]
-) -> Any:
-    options = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in dict(metadata["options"]).items()
-    }
-    model = unfitted(str(metadata["model"]), options)
-    user_ids, item_ids = _ids(metadata["users"]), _ids(metadata["items"])
-    lengths = {"users": len(user_ids), "items": len(item_ids)}
-    # FORMAT_VERSION stays 1 until the two files land, so only older arrays are migrated.
-    if "current" not in metadata:
-        arrays = model.parameters_type.migrated(arrays, 1, "parameters.")
-    parameters = model.parameters_type.from_arrays(arrays, lengths, "parameters.")
-    fitted_shape = tuple(
-        check_count(f"n_fitted_{side}", metadata[f"n_fitted_{side}"], 1, lengths[side])
-        for side in ("users", "items")
-    )
-    scale = Scale(**metadata["scale"])
-    history = None
-    if "history.users" in arrays or model.needs_history:
-        history = _history(arrays, user_ids, item_ids, scale)
-    users, items = Roster(user_ids, fitted_shape[0]), Roster(item_ids, fitted_shape[1])
-    now = None if history is None else latest_day(history)
-    lists = ListModel(None if history is None else fitted_part(history, users, items))
-    model = model.with_state(State(parameters, users, items, scale, history, now, lists))
-    model.served_.check_loaded()
-    return model
+def _name(file: Any) -> str | None:
+    """The path of a file, or the name of an open one. A buffer has none."""
+    names = (file, getattr(file, "name", None), getattr(file, "path", None))
+    return next((os.fspath(name) for name in names if isinstance(name, str | os.PathLike)), None)
 
 
-def _ids(texts: Any) -> Ids:
-    if not (
-        isinstance(texts, list) and set(map(type, texts)) == {str} and len(set(texts)) == len(texts)
-    ):
-        raise ReccoError("its ids are not distinct texts")
-    return Ids(texts)
+def _is_file(file: Any) -> bool:
+    is_path = isinstance(file, str | os.PathLike)
+    return is_path and os.path.isfile(os.path.expanduser(file))  # noqa: PTH111, PTH113
 
 
-def _history_arrays(ratings: Ratings) -> dict[str, NDArray[Any]]:
-    """The log sorted by user and item, in the narrowest types that hold it exactly."""
-    in_order = is_sorted(ratings.users, ratings.items)
-    order = slice(None) if in_order else cell_order(ratings.users, ratings.items, ratings.shape)
-    arrays = {
-        "history.users": ratings.users.astype(np.min_scalar_type(ratings.n_users))[order],
-        "history.items": ratings.items.astype(np.min_scalar_type(ratings.n_items))[order],
-    }
-    for name, values in (("values", ratings.values), ("weights", ratings.weights)):
-        if values is not None:
-            levels = np.sort(pd.unique(values))
-            arrays[f"history.{name}.levels"] = levels
-            arrays[f"history.{name}"] = _places(values, levels)[order]
-    if ratings.times is not None:
-        arrays["history.times"] = ratings.times.astype(STORED_TIME).view(np.int64)[order]
-    return arrays
-
-
-def _places(values: Floats, levels: Floats) -> Ints:
-    narrow = np.min_scalar_type(len(levels))
-    return np.concatenate(
-        [np.searchsorted(levels, piece).astype(narrow) for piece in pieces(values)]
-    )
-
-
-def _history(arrays: Arrays, user_ids: Ids, item_ids: Ids, scale: Scale) -> Ratings:
-    shape = (arrays["history.users"].size,)
-
-    def places(name: str, length: int) -> Ints:
-        found = arrays[f"history.{name}"]
-        if found.shape != shape or found.dtype.kind != "u" or found.max() >= length:
-            raise ReccoError(f"history.{name} has the wrong length or points outside its table")
-        return found
-
-    def numbers(name: str, low: float, high: float) -> Floats:
-        levels = arrays[f"history.{name}.levels"].astype(np.float64).ravel()
-        if not ((low <= levels) & (levels <= high)).all():
-            raise ReccoError(f"history.{name} are out of range")
-        return levels[places(name, len(levels))]
-
-    users = places("users", len(user_ids)).astype(np.int32)
-    items = places("items", len(item_ids)).astype(np.int32)
-    if not is_sorted(users, items):
-        raise ReccoError("its history is out of order")
-    values = numbers("values", -MAX_MAGNITUDE, MAX_MAGNITUDE)
-    weights = numbers("weights", 5e-324, MAX_MAGNITUDE) if "history.weights" in arrays else None
-    if (times := arrays.get("history.times")) is not None:
-        if times.shape != shape or times.dtype != np.int64:
-            raise ReccoError("history.times has the wrong length or type")
-        times = times.view(STORED_TIME)
-    return Ratings(user_ids, item_ids, users, items, values, weights, times, scale)
+def _is_device(path: PathLike) -> bool:
+    with suppress(OSError):
+        mode = Path(path).expanduser().stat().st_mode
+        return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+    return False

@@ -7,22 +7,35 @@ import numpy as np
 
 from recco.compute.arrays import Bools, Ints
 from recco.compute.threads import parallel_map
-from recco.compute.triples import cell_order, is_sorted
+from recco.compute.triples import Triples, cell_order, is_sorted
 from recco.errors import ReccoError
-from recco.ratings import Ids, Ratings
-from recco.ratings.times import as_days
-from recco.serving.contract import Roster
+from recco.ratings import Ids, Ratings, Scale
+from recco.ratings.times import Times, as_days
+from recco.serving.contract import Roster, State
 
 _ABSENT = {"weights": np.float64(1), "times": np.datetime64("NaT", "s")}
 _COLUMNS = ("users", "items", "values", *_ABSENT)
 
 
-def latest_day(ratings: Ratings) -> float | None:
-    """The time of the last rating in days since 1970, if any has a time."""
-    if ratings.times is None or not len(ratings):
+def latest_day(times: Times | None) -> float | None:
+    """The last of some times in days since 1970, unless all are blank."""
+    if times is None or not times.size:
         return None
-    latest = np.fmax.reduce(ratings.times)
+    latest = np.fmax.reduce(times, axis=None)
     return None if np.isnat(latest) else float(as_days(latest))
+
+
+def no_ratings(users: Roster, items: Roster, scale: Scale) -> Ratings:
+    nobody = np.empty(0, np.int32)
+    ratings = Ratings(users.ids, items.ids, nobody, nobody, np.empty(0), declared_scale=scale)
+    return users.owning(items.owning(ratings, "item"), "user")
+
+
+def no_cells(n_rows: int, n_columns: int, state: State) -> Triples:
+    """Empty rows, from which `fold_in` makes priors."""
+    times = None if state.now is None else np.empty(0)
+    starts = np.zeros(n_rows + 1, np.int64)
+    return Triples(starts, np.empty(0, np.int32), np.empty(0), None, n_columns, times)
 
 
 def fitted_part(history: Ratings, users: Roster, items: Roster) -> Ratings:
@@ -53,21 +66,27 @@ def renumbered(ratings: Ratings, user_ids: Ids, item_ids: Ids) -> Ratings:
     )
 
 
-def restored(ratings: Ratings, user_ids: Ids, item_ids: Ids) -> Ratings:
-    """`ratings` as the history of a model with these ids."""
-    refuse_another_log(ratings.user_ids, user_ids, "users")
-    refuse_another_log(ratings.item_ids, item_ids, "items")
-    return renumbered(ratings, user_ids, item_ids)
+def restored(ratings: Ratings, state: State) -> Ratings:
+    """`ratings` as the history of a model that was saved without its own."""
+    refuse_another_log(ratings.user_ids, ratings.item_ids, state)
+    history = renumbered(ratings, state.users.ids, state.items.ids)
+    return state.users.owning(state.items.owning(history, "item"), "user")
 
 
-def refuse_another_log(given: Ids, ours: Ids, side: str) -> None:
-    n_shared = len(set(ours) & set(given))
-    if not n_shared == len(ours) == len(given):
-        raise ReccoError(
-            f"These are not the ratings that the model learned from: they have {len(given):,} "
-            f"{side} and the model {len(ours):,}, with {n_shared:,} in common. "
-            "Give the same log, or fit again."
-        )
+def refuse_another_log(user_ids: Ids, item_ids: Ids, state: State) -> None:
+    """A model's log has no id that the model lacks, and lacks only those that may be unrated."""
+    for side, given, ours in (("users", user_ids, state.users), ("items", item_ids, state.items)):
+        optional = set(ours.attributes.ids if ours.attributes else ())
+        optional -= set(ours.ids.texts[: ours.n_fitted])
+        if side == "items" and state.rarity is not None:  # its raters may have been forgotten
+            optional |= set(ours.ids.texts[state.rarity.items])
+        theirs, known = set(given), set(ours.ids)
+        if not known - optional <= theirs <= known:
+            raise ReccoError(
+                f"These are not the ratings that the model learned from: they have {len(given):,} "
+                f"{side} and the model {len(known):,}, with {len(theirs & known):,} in common. "
+                "Give the same log, or fit again."
+            )
 
 
 def merged(history: Ratings, added: Ratings) -> Ratings:
@@ -79,9 +98,11 @@ def merged(history: Ratings, added: Ratings) -> Ratings:
     history, added = _sorted(history), _sorted(added)
     places = _places(history, added)
     below = np.minimum(places, len(history) - 1)
-    again = (history.users[below] == added.users) & (history.items[below] == added.items)
+    again = np.zeros(len(added), bool)
+    if len(history):
+        again = (history.users[below] == added.users) & (history.items[below] == added.items)
     replaces = again.copy()
-    if history.times is not None and added.times is not None:
+    if again.any() and history.times is not None and added.times is not None:
         replaces &= ~(added.times < history.times[below])
     new_places = places + np.cumsum(~again)
 

@@ -1,5 +1,6 @@
 """Ids and (user, item) pairs, from whatever the caller holds to positions in a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.errors import ReccoError, warn
 from recco.ratings import Ids, Ratings
 from recco.ratings.frames import pair_columns
+from recco.ratings.times import as_days
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +31,11 @@ def is_on_dask(table: Any) -> bool:
     return hasattr(table, "__dask_graph__") or hasattr(table, "shards")
 
 
-def as_pairs(pairs: Any) -> Pairs | Ratings:
-    """Read a pandas, Polars or Arrow frame, an array or a list of (user, item)."""
+def as_pairs(pairs: Any, *, timed: bool = False) -> Pairs | Ratings:
+    """Read a pandas, Polars or Arrow frame, an array or a list of (user, item).
+
+    Only if it is `timed` is a frame's column of times read.
+    """
     if isinstance(pairs, Pairs | Ratings):
         return pairs
     _refuse_dask(pairs)
@@ -38,7 +43,8 @@ def as_pairs(pairs: Any) -> Pairs | Ratings:
     user_column, item_column = ([], []) if is_empty_list else pair_columns(pairs)
     user_ids, users = encode(user_column, "user")
     item_ids, items = encode(item_column, "item")
-    return Pairs(user_ids, item_ids, users, items)
+    times = None
+    return Pairs(user_ids, item_ids, users, items, None if times is None else as_days(times))
 
 
 def as_ratings(X: Any, y: Any = None, sample_weight: Any = None) -> Ratings:
@@ -53,7 +59,31 @@ def as_ratings(X: Any, y: Any = None, sample_weight: Any = None) -> Ratings:
             "sample_weight goes with pairs X and ratings y. "
             "Ratings and frames of ratings carry weights of their own."
         )
+    if isinstance(X, Mapping) and not all(map(_is_column, X.values())):
+        raise ReccoError(
+            "A dict of ratings holds columns, such as "
+            '{"user": ["zoe"], "item": ["50"], "rating": [5]}. A list of (user, item, rating) '
+            "will do too."
+        )
     return X if isinstance(X, Ratings) else Ratings.from_frame(X)
+
+
+def as_history(history: Any, users: Any = None) -> Ratings:
+    """Read newcomers' ratings: what `as_ratings` reads, {item: rating} or {user: {item: rating}}.
+
+    {item: rating} belongs to the first of `users`, or else to a newcomer called "you".
+    """
+    if not (isinstance(history, Mapping) and history) or any(map(_is_column, history.values())):
+        return as_ratings(history)
+    if not all(isinstance(own, Mapping) for own in history.values()):
+        ids, positions = encode("you" if users is None else users, "user")
+        history = {ids.labels[positions[0]] if len(ids) else "you": history}
+    rows = [(user, *rated) for user, own in history.items() for rated in own.items()]
+    return Ratings.from_arrays(*([row[place] for row in rows] for place in range(3)))
+
+
+def _is_column(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str | bytes | Mapping)
 
 
 def _refuse_dask(table: Any) -> None:
@@ -68,6 +98,8 @@ def encode(values: Any, noun: str) -> tuple[Ids, Ints]:
     """`Ids.encode` for one id or many, none of them blank."""
     if not np.iterable(values) or isinstance(values, str | bytes):
         values = [values]
+    elif isinstance(values, Ids):
+        values = values.labels
     elif getattr(values, "ndim", 1) != 1:
         raise ReccoError(f"Give the {noun} ids as a list or a single column, not a table.")
     elif not isinstance(values, np.ndarray | pd.Series | pd.Index):
@@ -98,21 +130,21 @@ def warn_of_pairs(noun: str, n_unknown: int, n_pairs: int, known: Ids, given: Id
         )
 
 
-def locate_ids(known: Ids, values: Any, noun: str) -> tuple[NDArray[np.object_], Ints]:
-    """The distinct ids of `values` in their order, and their positions. None stands for all."""
+def locate_ids(known: Ids, values: Any, noun: str) -> tuple[NDArray[Any], Ints]:
+    """The distinct ids of `values` in their order and type, and their positions. None is all."""
     if values is None:
-        return known.texts, np.arange(len(known), dtype=np.int32)
+        return known.labels, np.arange(len(known), dtype=np.int32)
     given, positions = encode(values, noun)
     distinct = pd.unique(positions)
-    return given.texts[distinct], known.locate(given, noun)[distinct]
+    return given.labels[distinct], known.locate(given, noun)[distinct]
 
 
-def locate_one(known: Ids, value: Any, noun: str) -> tuple[str, Ints]:
+def locate_one(known: Ids, value: Any, noun: str) -> tuple[str | int, Ints]:
     """One id, and an array that holds its position."""
     names, positions = locate_ids(known, [value] if value is None else value, noun)
     if len(names) != 1:
         raise ReccoError(f"Give one {noun} id, not {len(names):,}.")
-    return names[0], positions
+    return names.tolist()[0], positions
 
 
 def spellings(known: Ids, given: Ids, noun: str) -> str:

@@ -17,8 +17,10 @@ INTERVAL = (0.1, 0.9)
 
 def locate(state: State, X: Any, *, warns: bool = True) -> Query:
     """The positions and times of some pairs."""
-    pairs = as_pairs(X)
+    pairs = as_pairs(X, timed=state.now is not None)
     users, items = locate_pairs(state.users.ids, state.items.ids, pairs)
+    if (users == UNKNOWN).any():
+        state.refuse_unknown_users()
     if warns:
         for noun, known, given, found in (
             ("user", state.users.ids, pairs.user_ids, users),
@@ -33,7 +35,7 @@ def expected_ratings(model: Model, query: Query) -> Floats:
 
 
 def prediction_frame(model: Model, X: Any, *, warns: bool = True) -> pd.DataFrame:
-    pairs: Pairs | Ratings = as_pairs(X)
+    pairs: Pairs | Ratings = as_pairs(X, timed=model.state.now is not None)
     query = locate(model.state, pairs, warns=warns)
     prediction = expected_ratings(model, query)
     quantiles = model.quantiles(query, (0.5, *INTERVAL)) if len(query) else None
@@ -51,5 +53,6 @@ def prediction_frame(model: Model, X: Any, *, warns: bool = True) -> pd.DataFram
             "low": low,
             "high": high,
             "known": known[2 * (query.users != UNKNOWN) + (query.items != UNKNOWN)],
-        }
+        },
+        index=X.index if isinstance(X, pd.DataFrame) else None,
     )

@@ -25,6 +25,7 @@ HASTY = {
 """Shorter still, for laws that hold however badly a model fits."""
 
 USABLE = [name for name in MODELS if find_spec("torch") or name not in ("deepcc", "blend")]
+USABLE.remove("mean")  # it learns nothing of any user or item, and has its own tests
 
 
 @pytest.fixture(scope="session", params=USABLE)

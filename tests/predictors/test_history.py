@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recco import Ratings, ReccoError
+from recco import BiasPredictor, Ratings, ReccoError
 from recco.compute.triples import is_sorted
-from recco.serving.history import merged, renumbered, restored
+from recco.serving.history import merged, renumbered
 
 logs = st.dictionaries(
     st.tuples(st.sampled_from("abcde"), st.sampled_from("vwxyz")),
@@ -49,4 +49,4 @@ def test_another_log_is_no_history():
     own = Ratings.from_arrays(["a", "b"], ["x", "y"], [1, 2])
     other = Ratings.from_arrays(["a", "c"], ["x", "y"], [1, 2])
     with pytest.raises(ReccoError, match="2 users and the model 2, with 1 in common"):
-        restored(other, own.user_ids, own.item_ids)
+        BiasPredictor().fit(own).with_history(other)

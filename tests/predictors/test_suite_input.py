@@ -54,11 +54,12 @@ def test_says_what_is_known_of_each_pair(model):
 
 def test_outputs_show_the_callers_ids(fit):
     model = fit((90, 7, 5), (4, 30, 3), (17, 7, 1), (17, 5, 2))
-    assert model.predict_frame([(90, 7), (4, 7), (17, 7)]).user.tolist() == ["90", "4", "17"]
+    assert model.predict_frame([(90, 7), (4, 7), (17, 7)]).user.tolist() == [90, 4, 17]
+    assert model.predict_frame([("90", "7")]).user.tolist() == ["90"]
     lists = model.recommend([90, 4, 17], n=1)
-    assert lists.user.tolist() == ["90", "4", "17"]
-    assert lists.item.iloc[-1] == "30"
-    assert set(model.similar_items(7).item) == {"5", "30"}
+    assert lists.user.tolist() == [90, 4, 17]
+    assert lists.item.iloc[-1] == 30
+    assert set(model.similar_items(7).item) == {5, 30}
 
 
 @pytest.mark.parametrize("kind", ["Decimal", "Int8", "double[pyarrow]"])

@@ -1,0 +1,85 @@
+"""`recco update`: bring a saved model up to date without a refit."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from recco.cli.console import note
+from recco.cli.options import ModelFile, ModelOutput, Threads
+from recco.cli.reading import ItemTable, Reading, UserTable, reads_ratings
+from recco.cli.serving import OwnRatings, load_with_history, note_saved
+from recco.errors import ReccoError
+from recco.io.account import counted
+
+if TYPE_CHECKING:
+    from recco.ratings import Ratings
+
+
+@reads_ratings
+def update(
+    model_file: ModelFile,
+    new_ratings: Annotated[
+        list[Path] | None,
+        Argument(metavar="[RATINGS]...", help="New ratings. A file may be empty.", readable=False),
+    ] = None,
+    *,
+    output: ModelOutput,
+    users: UserTable = None,
+    items: ItemTable = None,
+    forget: Annotated[
+        Path | None,
+        Option("--forget", metavar="FILE", help="Remove the users in this list of ids."),
+    ] = None,
+    ratings: OwnRatings = None,
+    threads: Threads = None,
+    reading: Reading,
+) -> None:
+    """Add ratings, users and items to a model, or make it forget users.
+
+    The output may be the model itself. Users are forgotten last, so their new ratings go too.
+    """
+    from recco.compute.threads import use_threads
+    from recco.serving.files import check_model_output
+
+    if not (new_ratings or users or items or forget or ratings):
+        raise ReccoError("Say what is new: RATINGS, --users, --items, --forget or --ratings.")
+    check_model_output(output, [*(new_ratings or ()), users, items, forget, *(ratings or ())])
+    with use_threads(threads):
+        model = load_with_history(model_file, ratings, reading)
+        before = len(model.user_ids_), len(model.item_ids_)
+        if items is not None:
+            model = model.with_items(items)
+        if users is not None:
+            model = model.with_users(users)
+        if new_ratings and (added := _read_day(new_ratings, reading)) is not None:
+            model = model.with_ratings(added)
+        n_users, n_items = len(model.user_ids_), len(model.item_ids_)
+        if forget is not None:
+            model = model.without_users(_read_users(forget))
+        model.save(output)
+    note(
+        f"Added {counted(n_users - before[0], 'user')} and {counted(n_items - before[1], 'item')}."
+        + (f" Forgot {counted(n_users - len(model.user_ids_), 'user')}." if forget else "")
+    )
+    note_saved(output, model.history_ is not None)
+
+
+def _read_day(paths: list[Path], reading: Reading) -> "Ratings | None":
+    from recco.ratings.intake import NoRatings
+
+    try:
+        return reading.ratings(paths)
+    except NoRatings:
+        note("There are no new ratings.")
+        return None
+
+
+def _read_users(path: Path) -> list[str]:
+    from recco.io.lists import read_ids
+    from recco.ratings.intake import NoRatings
+
+    try:
+        return read_ids(path, "user")
+    except NoRatings:
+        return []

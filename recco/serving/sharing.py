@@ -1,0 +1,41 @@
+"""The part of a model that anybody may have: what it knows of items, and of people in general."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from recco.ratings import Ids
+from recco.ratings.intake import Intake
+from recco.serving.contract import ListModel, Model, Roster, State
+from recco.serving.history import no_ratings
+from recco.serving.rarity import MIN_RATERS, Rarity
+from recco.serving.updating import NOBODY, with_priors
+
+
+def shareable(model: Model, rarity: Rarity) -> State | None:
+    """The state without its users, and without anything learnt from fewer than MIN_RATERS of them.
+
+    None if there is nothing else: in a fit to so few people, even the mean is theirs.
+    """
+    state = model.state
+    if 0 < state.users.n_fitted < MIN_RATERS and rarity.items[: state.items.n_fitted].all():
+        return None
+    parameters = state.parameters.taken({"users": NOBODY, "user_features": NOBODY})
+    parameters = parameters.blanked({"items": rarity.items, "item_features": rarity.item_features})
+    parameters = model.changed(scale=rarity.scale).shareable(parameters, rarity.items)
+
+    users, lists = Roster(Ids((), integers=state.users.ids.integers), 0), state.lists.record
+    order_only = state.history is not None and state.history.intake.order_only
+    shared = State(
+        parameters.grown({"items": len(state.items.ids)}),  # a copy, for `fold_in` to write to
+        users,
+        state.items,
+        rarity.scale,
+        replace(no_ratings(users, state.items, rarity.scale), intake=Intake(order_only=order_only)),
+        now=None if state.now is None else float(math.ceil(state.now)),  # it was somebody's moment
+        lists=ListModel(None, lists and lists.shareable(rarity.items[: state.items.n_fitted])),
+        rarity=rarity,
+    )
+    rare = np.flatnonzero(rarity.items).astype(np.int32)
+    return with_priors(model.with_state(shared), "items", rare).state
