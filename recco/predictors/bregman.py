@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from recco.bregman.objective import Problem
 from recco.bregman.schemes import get_scheme
 from recco.bregman.tables import Tables
 from recco.bregman.tuning import SEARCH_CELLS, Given, choose_hyperparameters
-from recco.compute.arrays import Floats, Ints, Seed, generator
+from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, Seed, generator
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_count, check_number
 from recco.io.limits import MAX_CLUSTERS
@@ -23,7 +24,7 @@ from recco.predictors.base import Predictor, Side
 from recco.progress import task
 from recco.ratings import Ratings, Scale
 from recco.serving.contract import ListModel, Roster, State
-from recco.serving.rarity import Rarity
+from recco.serving.rarity import MIN_RATERS, Rarity
 
 if TYPE_CHECKING:
     from recco.bregman.data.shards import ShardedCells
@@ -205,6 +206,26 @@ class BregmanPredictor(Predictor[Tables]):
         if tables.items.details.size:
             tastes += tables.items.details[:, :-1]
         return tastes - tastes.mean(1, keepdims=True)
+
+    def _shareable(self, parameters: Tables, rare_items: Bools) -> Tables:
+        if self.state_.missing_file is not None:  # these tables came from a shareable file
+            return parameters
+        whole, history = self.parameters_, self.history_
+        blocks, details = whole.few_raters(None if history is None else history.triples, MIN_RATERS)
+        labels = whole.items.labels
+        n_rare, n_common = (
+            np.bincount(labels[own & (labels != UNKNOWN)], minlength=self.n_item_clusters_)
+            for own in (rare_items, ~rare_items)
+        )
+        if history is None:
+            blocks |= n_common == 0
+        recentred = blocks.any(axis=0) | ((n_rare > 0) & (n_rare < MIN_RATERS))
+        shown = parameters.hiding(blocks, details, recentred)
+        if self.divergence == "logistic" and history:  # its link is flatter on a rounded scale
+            fitted = whole.problem(self._divergence(history.scale), get_scheme(self.scheme))
+            shown = shown.scaled(fitted.variance / self._problem().variance)
+        totals = replace(shown.totals, smallest=self.scale_.low, largest=self.scale_.high)
+        return replace(shown, totals=totals)
 
     def _check_loaded(self) -> None:
         tables = self.parameters_

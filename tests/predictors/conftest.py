@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recco import Ratings
 from recco.predictors.registry import MODELS, make_predictor
 
 QUICK = {
@@ -96,3 +97,43 @@ def fit(make):
 def needs_taste(name):
     if name == "bias":
         pytest.skip("the bias model has no notion of taste")
+
+
+@pytest.fixture(scope="session")
+def shop():
+    """Make a log of 97 users and 23 items, with times and attributes of both sides.
+
+    Only the first user has rated the item "rare", and `secret` is that rating. "unsold" has
+    attributes and no rating, as has the user "browser". Items of the kind "good" get 2 stars more.
+    """
+
+    def make(secret=5.0, *, weights=False, times=True, attributes=True):
+        rng = np.random.default_rng(1)
+        users, items = np.nonzero(rng.random((97, 22)) < 0.5)
+        stars = 2 + 2 * (items % 2) + (users % 3 - 1) + rng.normal(0, 0.5, len(users))
+        people = [f"person-{number:03}-q" for number in range(97)]
+        frame = pd.DataFrame(
+            {
+                "user": [*(people[user] for user in users), people[0]],
+                "item": [*(f"i{item}" for item in items), "rare"],
+                "rating": [*stars.round().clip(1, 5), secret],
+            }
+        )
+        if weights:
+            frame["weight"] = rng.choice([0.5, 1, 2], len(frame))
+        if times:
+            seconds = rng.integers(0, 400 * 86_400, len(frame))
+            frame["time"] = pd.Timestamp("2023-01-01") + pd.to_timedelta(seconds, "s")
+        ratings = Ratings.from_frame(frame)
+        if not attributes:
+            return ratings
+        towns = [f"town-{'xyz'[number % 3]}" for number in range(98)]
+        return ratings.with_attributes(
+            users={"user": [*people, "browser"], "town": towns},
+            items={
+                "item": [*(f"i{item}" for item in range(22)), "rare", "unsold"],
+                "kind": ["poor", "good"] * 12,
+            },
+        )
+
+    return make
