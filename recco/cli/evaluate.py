@@ -6,12 +6,14 @@ from typing import Annotated
 from typer import Option
 
 from recco.cli.options import Json, Seed, Threads
-from recco.cli.reading import RatingsArgument, Reading, reads_ratings
+from recco.cli.reading import ItemTable, RatingsArgument, Reading, UserTable, reads_ratings
 
 
 @reads_ratings
 def evaluate(
     ratings: RatingsArgument,
+    users: UserTable = None,
+    items: ItemTable = None,
     test: Annotated[
         Path | None, Option("--test", metavar="RATINGS", help="Test on this log.")
     ] = None,
@@ -20,8 +22,25 @@ def evaluate(
         Option("--folds", metavar="N", help="Test on each of N random parts.  [default: 5]"),
     ] = None,
     by_time: Annotated[
+        str | None,
+        Option(
+            "--by-time",
+            metavar="SHARE|DATE",
+            help="Test on the latest ratings: a share such as 0.2, or from a date such as "
+            "2024-06-01.",
+        ),
+    ] = None,
+    horizon: Annotated[
+        str | None,
+        Option("--horizon", metavar="LENGTH", help="A test window's length: 12h, 30d, 2w, 3mo..."),
+    ] = None,
+    windows: Annotated[
+        int | None,
+        Option("--windows", metavar="N", help="Test N windows in turn, with a new fit for each."),
+    ] = None,
+    new_items: Annotated[
         float | None,
-        Option("--by-time", metavar="SHARE", help="Test on the latest ratings, such as 0.2."),
+        Option("--new-items", metavar="SHARE", help="Withhold whole items, such as 0.1 of them."),
     ] = None,
     models: Annotated[
         list[str] | None,
@@ -31,6 +50,15 @@ def evaluate(
             metavar="MODEL",
             help="A model to run, such as layered, bregman:scheme=4 or surprise.SVD. Repeat for "
             "more.  [default: recco's models and baselines]",
+        ),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(
+            "--baseline",
+            metavar="MODEL",
+            help="Give paired intervals against this model.  [default: pearson or bias; for lists, "
+            "the best list baseline]",
         ),
     ] = None,
     top: Annotated[int | None, Option("--top", metavar="N", help="Also score top-N lists.")] = None,
@@ -56,18 +84,21 @@ def evaluate(
     from recco.cli.scores import print_scores
     from recco.compute.threads import use_threads
     from recco.evaluation import harness
-    from recco.evaluation.protocol import DEFAULT_FOLDS
     from recco.interop.peers import make_model
 
-    for spec in models or ():
+    for spec in filter(None, [*(models or ()), baseline]):
         make_model(spec)  # a misspelt name should not have to wait for a large file
     with use_threads(threads):
         table = harness.evaluate(
             models or None,
-            reading.ratings(ratings),
+            reading.ratings(ratings, users=users, items=items),
             test=None if test is None else reading.ratings(test),
             folds=folds,
             by_time=by_time,
+            horizon=horizon,
+            windows=windows,
+            new_items=new_items,
+            baseline=baseline,
             top=top,
             liked=liked,
             calibration=calibration,
@@ -75,9 +106,5 @@ def evaluate(
         )
     if as_json:
         print_json(table.to_dict("records"))
-    elif test is not None:
-        print_scores(table, f"from {test.name}")
-    elif by_time is not None:
-        print_scores(table, "the latest")
     else:
-        print_scores(table, f"in {folds or DEFAULT_FOLDS} folds")
+        print_scores(table, None if test is None else f"from {test.name}")

@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -11,102 +12,110 @@ import pandas as pd
 from numba.core import event
 from sklearn.base import clone
 
-from recco.compute.arrays import Floats, Ints
-from recco.errors import ReccoError, ReccoWarning
+from recco.compute.arrays import UNKNOWN, Floats
+from recco.errors import ReccoWarning
 from recco.evaluation import calibration
-from recco.evaluation.protocol import is_cold
-from recco.evaluation.ranking_metrics import ranking_scores
-from recco.evaluation.rating_metrics import rating_errors
+from recco.evaluation.fold import Fold
+from recco.evaluation.ranking_metrics import user_scores
+from recco.evaluation.rating_metrics import group_errors, rating_errors
 from recco.interop.rankers import Ranker
-from recco.ratings import Ids, Ratings
 
 Result = TypeVar("Result")
 
-ERRORS = ("mae", "mae_on_scale", "rmse")
-FIELDS = (*ERRORS, "coverage", "n_test", "cold_share", "fit_seconds", "predict_seconds")
-RANKING_FIELDS = ("precision", "recall", "ndcg", "catalogue_coverage", "recommend_seconds")
-
-
-@dataclass(frozen=True)
-class TopN:
-    n: int
-    liked: float
-    """A test rating of at least this makes an item relevant."""
-
-
-class Fold:
-    """A split, and what all models share of it."""
-
-    def __init__(self, train: Ratings, test: Ratings, tested_users: Ids, top: TopN | None) -> None:
-        self.train, self.test, self.top = train, test, top
-        self.n_cold = int(is_cold(train, test).sum())
-        self._users: Ints = tested_users.locate(test.user_ids, "user")[test.users]
-        self._n_users = len(tested_users)
-        # These are cached: work them out now, or the first model's time would include them.
-        _ = train.triples.transposed, train.scale
-        if top and not (test.values >= top.liked).any():
-            raise ReccoError(
-                f"No test rating is {top.liked:g} or more, so a list has nothing to find. "
-                "Lower --liked (liked= in Python), or test on more ratings."
-            )
-
-    def relevant(self, liked: float) -> pd.DataFrame:
-        return self.test.subset(self.test.values >= liked).to_frame()[["user", "item"]]
-
-    def user_sums(self, values: Floats | float) -> Floats:
-        """Weighted sums over each user's test ratings, in an order that all folds share."""
-        weights = np.ones(len(self.test)) if self.test.weights is None else self.test.weights
-        return np.bincount(self._users, weights * values, self._n_users).astype(float)
+SPREADS = ("mae", "mae_on_scale", "rmse", "ndcg")
 
 
 @dataclass
 class Trial:
+    """A model's scores so far.
+
+    Folds are exchangeable, so their scores are averaged. Windows may differ much in size, so
+    theirs are `pooled`: every test rating, or list, counts alike. Those of a group always are.
+    """
+
     model: Any
     calibrate: bool
-    folds: list[dict[str, float]] = field(default_factory=list)
-    user_errors: Floats = field(default_factory=lambda: np.zeros(1))
+    pooled: bool
+    scores: list[dict[str, float]] = field(default_factory=list)
+    """One for each split; `weights` says how much each figure counts."""
+    weights: list[dict[str, float]] = field(default_factory=list)
+    user_sums: dict[str, Floats] = field(default_factory=lambda: defaultdict(lambda: np.zeros(1)))
+    """What paired intervals need: for each test user, sums over all splits."""
     calibration_sums: list[pd.DataFrame] = field(default_factory=list)
 
     def run(self, fold: Fold) -> None:
+        self.scores.append({})
+        self.weights.append({})
         model = clone(self.model)
-        if fold.top and isinstance(model, Ranker) and model.liked is None:
-            model.liked = fold.top.liked
+        if fold.top and model.get_params().get("liked", 0) is None:
+            model.set_params(liked=fold.top.liked)
         _, seconds = _timed(lambda: model.fit(fold.train))
-        scores = {"fit_seconds": getattr(model, "fit_seconds_", seconds)}
+        self._record({"fit_seconds": getattr(model, "fit_seconds_", seconds)})
         with warnings.catch_warnings():
             # The harness counts unknown ids once, not for each model and fold.
             warnings.simplefilter("ignore", ReccoWarning)
             if not isinstance(model, Ranker):
-                scores |= self._predict(model, fold)
-            if fold.top:
-                scores |= _recommend(model, fold, fold.top)
-        self.folds.append(scores)
+                self._predict(model, fold)
+            if fold.top and len(fold.relevant):
+                self._recommend(model, fold, fold.top.n)
 
     def summary(self) -> dict[str, Any]:
-        """Means over the folds, the standard deviation of each score, and the calibration."""
-        folds = pd.DataFrame(self.folds)
-        spreads = folds.filter([*ERRORS, "ndcg"]).std().add_suffix("_sd")
-        summary = {**folds.mean(), **spreads}
+        """Each score over all splits, the standard deviations, and the calibration."""
+        scores, weights = pd.DataFrame(self.scores), pd.DataFrame(self.weights)
+        powers = pd.Series({name: 2 if self._is_pooled_rmse(name) else 1 for name in scores})
+        totals = (scores**powers * weights).sum(min_count=1)
+        means = (totals / weights[scores.notna()].sum()) ** (1 / powers)
+        summary = {**means, **scores.filter(SPREADS).std().add_suffix("_sd")}
         if self.calibration_sums:
             table = calibration.pooled_table(self.calibration_sums)
             summary["calibration"] = table.to_dict("records")
         return summary
 
-    def _predict(self, model: Any, fold: Fold) -> dict[str, float]:
+    def _is_pooled_rmse(self, name: str) -> bool:
+        return name.startswith("rmse_") or (name == "rmse" and self.pooled)
+
+    def _record(self, scores: Mapping[str, float], weight: float = 1.0) -> None:
+        self.scores[-1] |= scores
+        self.weights[-1] |= dict.fromkeys(scores, weight)
+
+    def _add_up(self, **sums: Floats) -> None:
+        for name, values in sums.items():
+            self.user_sums[name] = self.user_sums[name] + values
+
+    def _predict(self, model: Any, fold: Fold) -> None:
         predicted, seconds = _timed(lambda: model.predict_frame(fold.test))
-        errors = np.abs(predicted["prediction"].to_numpy() - fold.test.values)
-        self.user_errors = self.user_errors + fold.user_sums(errors)
+        self._record({"predict_seconds": seconds})
+        self._record(rating_errors(predicted, fold.test), fold.weights.sum() if self.pooled else 1)
+        for group, among in fold.groups.items():
+            errors = group_errors(predicted, fold.test, {group: among})
+            self._record(errors, fold.weights[among].sum())
+        misses = np.abs(predicted["prediction"].to_numpy() - fold.test.values)
+        self._add_up(
+            ratings=fold.rating_sums(1.0),
+            mae=fold.rating_sums(misses),
+            rmse=fold.rating_sums(misses**2),
+        )
         if self.calibrate and hasattr(model, "predict_at_least"):
             self.calibration_sums.append(calibration.model_sums(model, fold.test))
-        return rating_errors(predicted, fold.test) | {"predict_seconds": seconds}
 
-
-def _recommend(model: Any, fold: Fold, top: TopN) -> dict[str, float]:
-    relevant = fold.relevant(top.liked)
-    users = relevant["user"].unique()
-    lists, seconds = _timed(lambda: model.recommend(users, n=top.n))
-    scores = ranking_scores(lists, relevant, top.n, fold.train.n_items)
-    return scores | {"recommend_seconds": seconds}
+    def _recommend(self, model: Any, fold: Fold, n: int) -> None:
+        offered, allow = model.item_ids_, None
+        if fold.withheld is not None:
+            offered, allow = fold.withheld, fold.withheld.texts
+            if (model.item_ids_.locate(offered, "item") == UNKNOWN).all():
+                return
+        users = fold.listed_users.texts
+        lists, seconds = _timed(lambda: model.recommend(users, n=n, allow=allow))
+        scores = user_scores(lists, fold.relevant, n).loc[users]
+        coverage = lists["item"].nunique() / len(offered)
+        self._record({"recommend_seconds": seconds, "catalogue_coverage": coverage})
+        self._record(scores.mean().to_dict(), len(users) if self.pooled else 1)
+        for group, among in fold.listed_groups.items():
+            self._record({f"ndcg_{group}": scores["ndcg"][among].mean()}, among.sum())
+        self._add_up(
+            lists=fold.list_sums(np.ones(len(users))),
+            ndcg=fold.list_sums(scores["ndcg"].to_numpy()),
+        )
 
 
 def _timed(work: Callable[[], Result]) -> tuple[Result, float]:

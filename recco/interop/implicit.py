@@ -39,7 +39,20 @@ class ImplicitALS(Ranker):
 
     implicit's own defaults barely regularise, which makes a weak baseline. Here `regularization`
     defaults to 1.5 likes^(1/4): near the best on held-out MovieLens ratings (100K: 20; 1M: 40).
-    A user with no likes gets the popular items. `fit_seconds_` is the time of implicit's `fit`.
+    A user with no likes gets the popular items.
+
+    Parameters
+    ----------
+    factors, regularization, alpha, iterations, random_state
+        As in implicit's `AlternatingLeastSquares`.
+    liked : float, optional
+        The lowest rating that is a like. By default, the top quarter of the scale.
+
+    Attributes
+    ----------
+    als_ : implicit.cpu.als.AlternatingLeastSquares
+    fit_seconds_ : float
+        The time of implicit's own `fit`.
     """
 
     def __init__(
@@ -59,9 +72,10 @@ class ImplicitALS(Ranker):
         self.liked = liked
         self.random_state = random_state
 
-    def _fit(self, likes: Triples) -> None:
+    def _fit(self, ratings: Ratings) -> None:
         from implicit.cpu.als import AlternatingLeastSquares
 
+        likes = likes_of(ratings, self.liked)
         matrix = _ones(likes)
         penalty = 1.5 * len(likes) ** 0.25 if self.regularization is None else self.regularization
         with single_threaded_blas():  # implicit has threads of its own, and warns otherwise
@@ -76,7 +90,7 @@ class ImplicitALS(Ranker):
             start = time.perf_counter()
             self.als_.fit(matrix, show_progress=False)
             self.fit_seconds_ = time.perf_counter() - start
-        self.has_likes_ = likes.counts > 0
+        self.has_likes_, self.n_likes_ = likes.counts > 0, likes.column_counts
 
     def _score_items(self, users: Ints) -> Floats:
         scores = self.als_.user_factors[users] @ self.als_.item_factors.T

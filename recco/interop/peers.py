@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 
 RANKERS = {
     "popular": "recco.interop.rankers:Popular",
+    "trending": "recco.interop.rankers:Trending",
+    "item-knn": "recco.interop.item_knn:ItemKNN",
+    "content": "recco.interop.content:ContentBased",
+    "random": "recco.interop.rankers:RandomOrder",
     "implicit.als": "recco.interop.implicit:ImplicitALS",
 }
 

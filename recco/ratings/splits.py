@@ -1,13 +1,15 @@
 """Cutting a log into training and test ratings. A pair is rated once, so it lands on one side."""
 
 from collections.abc import Iterator
+from numbers import Real
 
 import numpy as np
 
 from recco.compute.arrays import Bools, Seed, generator
 from recco.compute.triples import cell_order
-from recco.errors import ReccoError, check_count, check_number
+from recco.errors import ReccoError, check_count
 from recco.ratings.log import Ratings
+from recco.ratings.times import Times
 
 Split = tuple[Ratings, Ratings]
 """(train, test). The training side knows neither the ids nor the values of the test side."""
@@ -27,16 +29,35 @@ def k_folds(ratings: Ratings, n_folds: int, seed: Seed = 0) -> Iterator[Split]:
 
 def by_time(ratings: Ratings, test_share: float) -> Split:
     """Test on the latest ratings. Those of one instant stay on one side."""
-    share = check_number("The share of ratings to test on", test_share, 0, 1)
-    if share in (0, 1):
-        raise ReccoError("The share of ratings to test on must lie between 0 and 1, such as 0.2.")
     times = ratings.ordered_times()
+    return _split(ratings, times >= start_of_latest(times, test_share))
+
+
+def start_of_latest(times: Times, share: float) -> np.datetime64:
+    """The instant from which on lies a share of `times` as near as may be to `share`."""
+    share = _check_share("ratings to test on", share)
     instants, counts = np.unique(times, return_counts=True)
     if len(instants) == 1:
         raise ReccoError("All ratings have the same time, so none is later. Use folds instead.")
     n_later = len(times) - np.cumsum(counts[:-1])
-    last_trained = instants[np.abs(n_later - share * len(times)).argmin()]
-    return _split(ratings, times > last_trained)
+    return instants[1 + np.abs(n_later - share * len(times)).argmin()]
+
+
+def random_items(ratings: Ratings, share: float, seed: Seed = 0) -> Bools:
+    """Which of `item_ids` to withhold whole: at least one, and never all."""
+    share = _check_share("items to withhold", share)
+    if ratings.n_items < 2:
+        raise ReccoError("There is only one item, so none can be withheld.")
+    n_withheld = np.clip(round(share * ratings.n_items), 1, ratings.n_items - 1)
+    return generator(seed).permutation(ratings.n_items) < n_withheld
+
+
+def _check_share(of_what: str, share: float) -> float:
+    if not (isinstance(share, Real) and 0 < float(share) < 1):
+        raise ReccoError(
+            f"The share of {of_what} must lie between 0 and 1, such as 0.2; not {share!r}."
+        )
+    return float(share)
 
 
 def _split(ratings: Ratings, tested: Bools) -> Split:

@@ -86,14 +86,16 @@ def test_evaluate_json_has_a_row_a_model(run, log):
     assert (bias["n_test"], bias["coverage"]) == (3_000, None)
 
 
-def test_evaluate_prints_the_default_models_in_three_tables(run, log, monkeypatch):
+def test_evaluate_prints_the_default_models(run, log, monkeypatch):
     monkeypatch.setattr(harness, "find_spec", lambda extra: None)
     _, out, _ = run("evaluate", log, "--by-time", 0.2, "--top", 5, "--calibration")
+    tables = {table.split(":")[0]: table.splitlines()[3:] for table in out.split("\n\n")}
     errors, lists, calibration = (
-        [line.split()[0] for line in table.splitlines()[3:]] for table in out.split("\n\n")[1:]
+        [line.split()[0] for line in tables[title]]
+        for title in ("Rating errors", "Top-N lists", "Calibration")
     )
     assert errors == ["sqe1", "sqe3", "idiv1", "idiv3", "pearson", "bias", "bregman", "layered"]
-    assert lists == [*errors, "popular"]
+    assert lists == [*errors, "popular", "trending", "item-knn"]
     assert calibration == ["layered"] * 10
 
 

@@ -4,10 +4,12 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from recco import BiasPredictor, PearsonKNN, ReccoError, ReccoWarning, evaluate
 from recco.datasets import simulate
 from recco.evaluation import harness
+from recco.predictors.registry import make_predictor
 from recco.ratings.splits import k_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::recco.errors.ReccoWarning")
@@ -93,16 +95,94 @@ def test_only_a_default_model_may_drop_out(monkeypatch):
         evaluate(["idiv1", "pearson"], negative, folds=2)
 
 
+def copies(frame, n=5):
+    """`n` users in place of each one."""
+    return pd.concat(frame.assign(user=frame["user"] + str(copy)) for copy in range(n))
+
+
 def test_top_n_by_hand():
-    train = log(("a", "x", 5), ("b", "x", 5), ("b", "y", 4), ("c", "z", 1))
-    test = log(("a", "y", 4), ("c", "y", 5), ("b", "z", 3))
+    train = copies(log(("a", "x", 5), ("b", "x", 5), ("b", "y", 4), ("c", "z", 1)))
+    test = copies(log(("a", "y", 4), ("c", "y", 5), ("b", "z", 3)))
     # With x seen, a is offered y: a hit. c is offered x: a miss. b liked nothing.
     row = evaluate("popular", train, test=test, top=1).iloc[0]
     assert row[["precision", "recall", "ndcg", "catalogue_coverage"]].tolist() == pytest.approx(
         [0.5, 0.5, 0.5, 2 / 3]
     )
     assert np.isnan(row["mae"])
+    assert row[["liked", "n_users_scored"]].tolist() == [4, 10]
     assert evaluate("popular", train, test=test, top=1, liked=3)["ndcg"][0] == pytest.approx(2 / 3)
+
+
+def test_a_level_that_training_never_used_can_be_relevant():
+    train = copies(log(("a", "x", 5), ("b", "y", 5), ("b", "z", 1)), 10)
+    row = evaluate("popular", train, test=copies(log(("a", "y", 4)), 10), top=1).iloc[0]
+    assert row[["liked", "ndcg"]].tolist() == [4, 1]
+
+
+def test_lists_are_not_scored_on_a_handful_of_users():
+    users, items = np.divmod(np.arange(400), 10)
+    plays = pd.DataFrame({"user": users, "item": items, "rating": 1 + items % 4})
+    plays.loc[[0, 10, 20], "rating"] = 1_001
+    cause = r"Only 3 of the 40 test users gave a rating of .* a quarter of the test ratings reach"
+    with pytest.raises(ReccoError, match=cause):
+        evaluate("popular", plays, top=10)
+    assert evaluate("popular", plays, top=10, liked=4)["n_users_scored"][0] == 40
+
+
+def test_known_and_new_are_scored_apart():
+    test = log(("a", "z", 2), ("new", "x", 5), ("a", "w", 1), ("new", "w", 3))
+    row = evaluate("mean", TRAIN, test=test).iloc[0]  # which predicts 3
+    for group, count, mae, rmse, mean_error in (
+        ("known", 1, 1, 1, 1),
+        ("new_user", 2, 1, 2**0.5, -1),
+        ("new_item", 2, 1, 2**0.5, 1),
+    ):
+        scores = row[[f"{name}_{group}" for name in ("n", "mae", "rmse", "mean_error")]]
+        assert scores.tolist() == pytest.approx([count, mae, rmse, mean_error])
+
+
+def test_lists_of_known_and_new_users_are_scored_apart():
+    train = copies(log(("a", "x", 5), ("b", "x", 5), ("b", "y", 5), ("b", "z", 1)))
+    test = copies(log(("a", "y", 5), ("new", "y", 5)))
+    row = evaluate("popular", train, test=test, top=2).iloc[0]
+    assert row[["ndcg_known_user", "ndcg_new_user", "n_lists_new_user"]].tolist() == pytest.approx(
+        [1, 1 / np.log2(3), 5]
+    )
+
+
+def test_intervals_against_a_baseline_are_paired_t_intervals(ratings):
+    train, test = next(k_folds(ratings, 3))
+    test = test.to_frame().query("rating >= 4").drop_duplicates("user")  # one rating a user
+    table = evaluate(["bias", "popular"], train, test=test, top=20, baseline="mean")
+    bias = table.iloc[0]
+    assert table["model"].tolist() == ["bias", "popular", "mean"]
+    assert bias["baseline"] == bias["ndcg_baseline"] == "mean"
+
+    scores = {"mae": [], "ndcg": []}
+    for name in ("bias", "mean"):
+        model = make_predictor(name).fit(train)
+        scores["mae"].append(np.abs(model.predict(test) - test["rating"].to_numpy()))
+        hits = test.merge(model.recommend(test["user"], n=20), "left", ["user", "item"])
+        scores["ndcg"].append((1 / np.log2(1 + hits["rank"])).fillna(0))
+    for score, pair in scores.items():
+        interval = bias[[f"{score}_vs_baseline_low", f"{score}_vs_baseline_high"]].tolist()
+        assert interval == pytest.approx(stats.ttest_rel(*pair).confidence_interval())
+
+    def rmse_gap(own, theirs, axis):
+        return np.mean(own**2, axis) ** 0.5 - np.mean(theirs**2, axis) ** 0.5
+
+    resampled = stats.bootstrap(scores["mae"], rmse_gap, paired=True, n_resamples=2_000, rng=0)
+    margin = bias["rmse_vs_baseline_high"] - bias["rmse_vs_baseline"]
+    assert margin == pytest.approx(1.96 * resampled.standard_error, rel=0.1)
+
+
+def test_a_baseline_that_only_ranks_leaves_the_ratings_their_own(ratings):
+    models = {"offsets": "bias", "flat": "mean", "hits": "popular", "luck": "random"}
+    by_default = evaluate(models, ratings, folds=2, top=5)
+    assert by_default.loc[0, ["baseline", "ndcg_baseline"]].tolist() == ["offsets", "hits"]
+    chosen = evaluate(models, ratings, folds=2, top=5, baseline="random")
+    assert chosen.loc[0, ["baseline", "ndcg_baseline"]].tolist() == ["offsets", "luck"]
+    assert chosen["ndcg_vs_baseline"][2] == pytest.approx(chosen["ndcg"][2] - chosen["ndcg"][3])
 
 
 def test_only_a_model_with_a_distribution_has_coverage_and_calibration(ratings):
@@ -145,6 +225,11 @@ def test_the_callers_estimator_stays_unfitted():
         (["popular"], {}, "--top"),
         (["bias"], {"folds": 2, "test": TRAIN}, "one way"),
         (["bias"], {"test": TRAIN}, "nothing would be held out"),
+        (["bias"], {"folds": 2, "new_items": 0.5}, "one way"),
+        (["bias"], {"new_items": 1}, "between 0 and 1"),
+        (["popular"], {"new_items": 0.5, "top": 1}, "cannot list an item that has no rating"),
+        (["bias"], {"baseline": "bais"}, "Did you mean bias"),
+        (["bias"], {"baseline": "trending"}, "--top"),
         (["bias"], {"folds": 1}, "folds must be"),
         (["bias"], {"top": 0}, "top must be"),
         (["bias"], {"liked": 4}, "Add --top"),

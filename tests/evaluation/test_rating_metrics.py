@@ -19,7 +19,7 @@ def test_errors_by_hand_with_a_weight_as_a_repeat():
     )
     errors = rating_errors(predicted, ratings_of([1, 5, 3], weights=[1, 1, 2]))
     expected = {"mae": 2.5 / 4, "mae_on_scale": 3 / 4, "rmse": (3.25 / 4) ** 0.5, "coverage": 3 / 4}
-    assert errors == pytest.approx(expected)
+    assert errors == pytest.approx(expected | {"mean_error": 0.5 / 4})
     assert np.isnan(rating_errors(predicted.assign(low=np.nan), ratings_of([1, 5, 3]))["coverage"])
 
 

@@ -45,3 +45,37 @@ def test_als_lists_are_implicits_own():
     assert lists.item.tolist() == ratings.item_ids.texts[own.ravel()].tolist()
     popular = make_model("popular").fit(ratings)
     assert model.recommend("new").equals(popular.recommend("new"))
+
+
+def test_trending_counts_recent_likes_and_older_ones_break_ties():
+    items = [*"aaaabbc", *"cdd"]
+    values = [5] * 7 + [5, 1, 1]
+    log = Ratings.from_arrays(range(10), items, values, times=np.arange(10) + 1_700_000_000)
+    assert make_model("trending:share=0.3").fit(log).recommend("new").item.tolist() == [*"cabd"]
+    timeless = log.to_frame().drop(columns="time")
+    assert make_model("trending").fit(timeless).recommend("new").item.tolist() == [*"abcd"]
+
+
+def test_item_knn_follows_its_formula():
+    rng = np.random.default_rng(0)
+    rated = rng.random((40, 25)) < rng.uniform(0.1, 0.6, 25)
+    ratings = Ratings.from_matrix(np.where(rated, 3.0, np.nan))
+    together, raters = rated.T.astype(int) @ rated, rated.sum(axis=0)
+    scores = np.where(rated, -1, (rated / (raters + 10)) @ together / np.sqrt(raters + 10))
+    lists = make_model("item-knn").fit(ratings).recommend(n=3).astype({"user": int, "item": int})
+    assert scores[lists.user, lists.item] == pytest.approx(-np.sort(-scores)[:, :3].ravel())
+
+
+def test_allow_limits_a_list():
+    model = make_model("popular").fit(RATINGS)
+    assert model.recommend(["new", "a"], allow=["y", "x", "unheard"]).item.tolist() == ["x", "y"]
+    assert model.recommend("new", allow=["unheard"]).empty
+
+
+def test_content_lists_new_items_by_resemblance_or_else_by_expected_popularity():
+    shelves = {"item": list("abcdef"), "shelf": ["tea", "jam"] * 3}
+    log = Ratings.from_arrays([1, 2, 2, 3, 3], list("abdbc"), [5] * 5)
+    model = make_model("content").fit(log.with_attributes(items=shelves))
+    assert model.recommend([1, 2, "new"], n=1, allow=["e", "f"]).item.tolist() == [*"eff"]
+    with pytest.raises(ReccoError, match="Add --items"):
+        make_model("content").fit(log)
