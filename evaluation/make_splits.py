@@ -2,6 +2,7 @@
 
     python -m evaluation.make_splits DATA
 
+It also cuts each DATA/logs/NAME/log.csv.gz into that folder's training and test files.
 A split that is already there is kept, and a set that is absent is skipped.
 """
 
@@ -43,6 +44,18 @@ def jester(folder: Path) -> Split:
     return every_tenth(pd.DataFrame(log))
 
 
+def cut_log(path: Path) -> Split:
+    """The latest tenth, with the whole of its first instant; without times, a random tenth."""
+    ratings = read_ratings(path)
+    log = ratings.to_frame()
+    if "time" not in log:
+        tested = np.random.default_rng(0).permutation(len(log)) % 10 == 9
+    else:
+        log = log.sort_values("time", kind="stable")
+        tested = (log["time"] >= log["time"].iloc[9 * len(log) // 10]).to_numpy()
+    return log[~tested], log[tested]
+
+
 RECIPES: dict[str, Callable[[Path], Split]] = {
     "ml-100k": movielens_u1,
     "ml-1m": lambda folder: every_tenth(rows(folder / "ratings.dat")),
@@ -50,6 +63,12 @@ RECIPES: dict[str, Callable[[Path], Split]] = {
     "filmtrust": lambda folder: every_tenth(rows(*sorted(folder.glob("ratings_*.txt")))),
     "jester": jester,
 }
+
+
+def write_split(split: Split, paths: list[Path]) -> None:
+    for log, path in zip(split, paths, strict=True):
+        write_table(log, path)
+        print(f"{len(log):,} ratings in {path}")
 
 
 def main() -> None:
@@ -65,9 +84,11 @@ def main() -> None:
         elif not folder.is_dir():
             print(f"{name}: there is no {folder}")
         else:
-            for log, path in zip(recipe(folder), paths, strict=True):
-                write_table(log, path)
-                print(f"{name}: {len(log):,} ratings in {path}")
+            write_split(recipe(folder), paths)
+    for whole in sorted(data.glob("logs/*/log.csv.gz")):
+        paths = [whole.with_name(f"{part}.csv.gz") for part in ("train", "test")]
+        if not any(path.exists() for path in paths):
+            write_split(cut_log(whole), paths)
 
 
 if __name__ == "__main__":

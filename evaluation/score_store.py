@@ -8,7 +8,7 @@ import pandas as pd
 
 from recco.io.output import text_output, write_table
 
-SIGNIFICANT_DIGITS = 6
+SIGNIFICANT_DIGITS = 8
 
 
 @dataclass(frozen=True)
