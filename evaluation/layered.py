@@ -17,7 +17,7 @@ from evaluation.ratings import SETS
 from recco.datasets import simulate
 from recco.evaluation.calibration import calibration_table
 from recco.io.output import text_output
-from recco.layered.settings import Settings
+from recco.layered.settings import ChainSettings
 from recco.ratings.splits import k_folds
 
 ABLATED_SETS = ("ml-100k", "ml-1m")
@@ -25,11 +25,11 @@ EFFORT = 0.5
 NO_SPREAD = 1e-4
 ABLATIONS: dict[str, dict[str, Any]] = {
     "whole model": {},
-    "no graded layer": {"taste_spread": NO_SPREAD},
-    "no hard layers": {"n_layers": 0},
-    "no neighbour layer": {"n_tied": 1},
-    "no mask features, counts aside": {"n_features": 1},
-    "one set of thresholds for all": {"stretch_spread": NO_SPREAD},
+    "no factors": {"factor_spread": NO_SPREAD},
+    "no co-cluster terms": {"n_coclusterings": 0},
+    "no neighbour correction": {"n_neighboured": 1},
+    "no implicit features, counts aside": {"n_features": 1},
+    "one set of thresholds for all": {"gap_spread": NO_SPREAD},
     "one noise level for all": {"noise_spread": NO_SPREAD},
 }
 
@@ -60,7 +60,7 @@ class Ablated(recco.LayeredPredictor):
         super().__init__(effort, random_state)
         self.part = part
 
-    def _settings(self, ratings: recco.Ratings) -> Settings:
+    def _settings(self, ratings: recco.Ratings) -> ChainSettings:
         return replace(super()._settings(ratings), **ABLATIONS[self.part])
 
 

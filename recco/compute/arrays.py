@@ -18,7 +18,7 @@ UNKNOWN = -1
 
 def take(table: NDArray[Any], positions: Ints, unknown: Any = 0) -> NDArray[Any]:
     """Return `table[positions]`, with `unknown` wherever the position is UNKNOWN."""
-    taken = table[positions]
+    taken = (table if len(table) else np.zeros((1, *table.shape[1:]), table.dtype))[positions]
     taken[positions == UNKNOWN] = unknown
     return taken
 

@@ -1,1 +1,1 @@
-"""The Gibbs sampler behind the default predictor. docs/layered.md gives the model."""
+"""Ordinal Bayesian matrix factorisation (BPMF) with regression priors, time and co-clusters."""

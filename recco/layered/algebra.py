@@ -4,7 +4,7 @@ import numpy as np
 
 from recco.compute.arrays import Floats
 from recco.compute.threads import inner_kernel
-from recco.layered.lanes import N_LANES, lane_sum, load, multiply_add, splat, store
+from recco.layered.simd import N_LANES, lane_sum, load, multiply_add, splat, store
 
 TILE = 128
 """Rows of a design matrix that stay in the fastest cache together."""
@@ -28,11 +28,11 @@ def copy_scaled(source: Floats, row: int, factor: float, target: Floats, target_
 
 
 @inner_kernel
-def add_gram(design: Floats, gram: Floats) -> None:
-    """Add `design.T @ design` to the upper triangle of `gram`; below it, entries mean nothing."""
+def add_gram(design: Floats, size: int, gram: Floats) -> None:
+    """Add `design.T @ design` to the upper triangle of `gram[:size]`; the rest means nothing."""
     for first in range(0, len(design), TILE):
         for block in range(0, design.shape[1], N_LANES):
-            for top in range(0, block + N_LANES, 8):
+            for top in range(0, min(block + N_LANES, size), 8):
                 _add_gram_tile(design, first, min(first + TILE, len(design)), gram, top, block)
 
 
@@ -58,12 +58,12 @@ def _add_gram_tile(
 
 
 @inner_kernel
-def cholesky(matrix: Floats) -> None:
+def cholesky(matrix: Floats, size: int) -> None:
     """Turn the upper triangle of [A, y] into [U, x], where U'U = A and U'x = y.
 
-    A is all of `matrix` but its last row and column.
+    A is `matrix[:size, :size]`, and y is the column beside it.
     """
-    for row in range(len(matrix) - 1):
+    for row in range(size):
         diagonal_block, scale = row - row % N_LANES, np.float32(0)
         for block in range(diagonal_block, matrix.shape[1], N_LANES):
             rest = load(matrix, row, block)

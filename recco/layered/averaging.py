@@ -9,13 +9,17 @@ from recco.compute.arrays import Floats
 from recco.compute.svd import product_svd
 from recco.compute.threads import together
 from recco.compute.triples import Triples
-from recco.layered.chain import Chain
-from recco.layered.summary import Profiles, affinities, doubt_basis
+from recco.layered.cold_start import Estimates, affinities
+from recco.layered.dynamics import Paths
+from recco.layered.gibbs import Chain, Side
+from recco.layered.interactions import Interactions
+from recco.layered.posterior import Profiles, variance_basis
 from recco.layered.workspace import N_CLUSTERS
 
 N_PROBES = 4000
+"""Pairs on which the posterior variance is measured: ample for its eight terms."""
 SPARE_RANK = 16
-"""Kept beyond the summary's rank until the end, for directions that are still growing."""
+"""Kept beyond the stored rank until the end, for directions that are still growing."""
 WINDOW = 12
 """Factors turn slowly, so this many successive draws can be averaged as they stand."""
 
@@ -28,7 +32,7 @@ class Averager:
         self.cells = ratings, ratings.transposed
         self.n_draws = self.n_pending = 0
         self.trait_sums = [np.zeros(side.state.traits.shape, np.float32) for side in self.sides]
-        width = chain.settings.rank + N_CLUSTERS * chain.settings.n_layers
+        width = chain.settings.rank + N_CLUSTERS * chain.settings.n_coclusterings
         self.pending = [np.zeros((len(side.counts), width), np.float32) for side in self.sides]
         self.factors = [pending[:, :0] for pending in self.pending]
         # Rows count by their ratings, so that the truncation is best where predictions are asked.
@@ -56,8 +60,8 @@ class Averager:
         if self.n_pending == WINDOW:
             self._fold_window()
 
-    def profiles(self) -> list[tuple[Profiles, Floats]]:
-        """For users and for items: their profiles, and the terms of their doubt."""
+    def estimates(self) -> list[Estimates]:
+        """For the users, and for the items."""
         if self.n_pending:
             self._fold_window()
         rank = self.chain.settings.rank
@@ -65,31 +69,51 @@ class Averager:
             f / roots / self.n_draws**0.5 for f, roots in zip(self.factors, self.roots, strict=True)
         ]
         offsets = [sums[:, 0] / self.n_draws for sums in self.trait_sums]
-        for own, other in ((0, 1), (1, 0)):  # move the layers' main effects into the offsets
+        for own, other in ((0, 1), (1, 0)):  # move the factors' main effects into the offsets
             centre = self.shares[own] @ factors[own]
             factors[own] -= centre
             offsets[other] += factors[other] @ centre
         left, strengths, right = product_svd(
-            factors[0] * self.roots[0], factors[1] * self.roots[1], self.chain.settings.summary_rank
+            factors[0] * self.roots[0], factors[1] * self.roots[1], self.chain.settings.stored_rank
         )
-        tastes = [
+        factors = [
             axes * np.sqrt(strengths, dtype=np.float32) / roots
             for axes, roots in zip((left, right), self.roots, strict=True)
         ]
         results = []
-        for n, (cells, terms) in enumerate(zip(self.cells, self._doubt_terms(), strict=True)):
+        for n, (cells, terms) in enumerate(zip(self.cells, self._variance_terms(), strict=True)):
             rest = self.trait_sums[n][:, rank + 1 :] / self.n_draws
             profiles = Profiles(
                 offsets=offsets[n],
-                tastes=tastes[n],
-                noises=-rest[:, 0],
-                stretches=np.ascontiguousarray(rest[:, 1:]),
-                doubts=(doubt_basis(cells.counts) @ terms).astype(np.float32),
+                factors=factors[n],
+                log_noises=-rest[:, 0],
+                log_gaps=np.ascontiguousarray(rest[:, 1:]),
+                variances=(variance_basis(cells.counts) @ terms).astype(np.float32),
                 counts=cells.counts.astype(np.float32),
-                affinities=affinities(cells, tastes[n], tastes[1 - n]),
+                affinities=affinities(cells, factors[n], factors[1 - n]),
+                surprises=np.zeros_like(offsets[n]),
+                selections=np.zeros_like(offsets[n]),
+                shifts=np.zeros(len(offsets[n])),
             )
-            results.append((profiles, terms))
+            results.append(Estimates(profiles, terms, *self._context(self.sides[n])))
         return results
+
+    def trend(self) -> tuple[float, Paths]:
+        """The mean over the log of all that time adds, and the site's trend."""
+        levels = self.chain.items.levels
+        if not (levels and levels.drift):
+            return 0.0, Paths.none(1)
+        total = sum(side.levels.mean_effect(self.n_draws) for side in self.sides if side.levels)
+        return total, levels.curves["trend"].process.paths(self.n_draws)
+
+    def _context(self, side: Side) -> tuple[Floats, Interactions, Paths, Paths]:
+        n_rows, n_draws, levels = len(side.counts), self.n_draws, side.levels
+        interactions, paths = Interactions.none(n_rows), (Paths.none(n_rows), Paths.none(1))
+        if side.interactions:
+            interactions = side.interactions.interactions(n_rows, n_draws)
+        if levels and levels.drift:
+            paths = levels.drift.paths(n_draws), levels.curves["experience"].process.paths(n_draws)
+        return levels.coefficient_sums / n_draws if levels else np.zeros(0), interactions, *paths
 
     def _add_side(self, side: int, effects: Floats) -> None:
         """Conditional means stand in for draws, as they have less noise."""
@@ -98,9 +122,13 @@ class Averager:
         sums[:, 0] += state.expected[:, 0]
         sums[:, rank + 1 :] += state.traits[:, rank + 1 :]
         pending[:, :rank] += state.expected[:, 1:]
-        places = state.labels + N_CLUSTERS * np.arange(len(effects))
-        chosen = effects.reshape(-1, N_CLUSTERS).take(places, axis=0)
-        pending[:, rank:] += chosen.reshape(len(places), -1)
+        if len(effects):
+            places = state.labels + N_CLUSTERS * np.arange(len(effects))
+            chosen = effects.reshape(-1, N_CLUSTERS).take(places, axis=0)
+            pending[:, rank:] += chosen.reshape(len(places), -1)
+        for term in (self.sides[side].levels, self.sides[side].interactions):
+            if term:
+                term.record()
 
     def _add_probes(self) -> None:
         scores = self.chain.scores(*self.probes).astype(np.float64)
@@ -111,17 +139,16 @@ class Averager:
             np.hstack([factors, pending * roots / self.n_pending**0.5])
             for factors, pending, roots in zip(self.factors, self.pending, self.roots, strict=True)
         ]
-        left, strengths, right = product_svd(
-            users, items, self.chain.settings.summary_rank + SPARE_RANK
-        )
+        spare = min(SPARE_RANK, self.chain.settings.stored_rank // 4)
+        left, strengths, right = product_svd(users, items, self.chain.settings.stored_rank + spare)
         self.factors = [axes * np.sqrt(strengths, dtype=np.float32) for axes in (left, right)]
         self.pending = [np.zeros_like(pending) for pending in self.pending]
         self.n_pending = 0
 
-    def _doubt_terms(self) -> list[Floats]:
+    def _variance_terms(self) -> list[Floats]:
         """Fit the variance of the probes' scores as a user's term plus an item's."""
         mean, square = self.probe_moments / self.n_draws
         bases = [
-            doubt_basis(s.counts[rows]) for s, rows in zip(self.sides, self.probes, strict=True)
+            variance_basis(s.counts[rows]) for s, rows in zip(self.sides, self.probes, strict=True)
         ]
         return np.split(nnls(np.hstack(bases), square - mean**2)[0], 2)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from recco.compute.arrays import Floats
 from recco.compute.threads import inner_kernel
 from recco.layered.algebra import add_gram, cholesky, copy_scaled
-from recco.layered.lanes import N_LANES, load, multiply_add, splat, store
+from recco.layered.simd import N_LANES, load, multiply_add, splat, store
 from recco.layered.workspace import Traits
 
 
@@ -32,10 +32,10 @@ def draw_label(
     scratch: Floats,
     rng: Generator,
 ) -> int:
-    """Draw a row's cluster in one hard layer, with the row's offset integrated out.
+    """Draw a row's cluster in one co-clustering, with the row's offset integrated out.
 
-    `sums` and `weights` total the row's residuals, less this layer and the offset's prior mean, by
-    the other side's clusters.
+    `sums` and `weights` total the row's residuals, less this co-clustering and the offset's prior
+    mean, by the other side's clusters.
     """
     for label in range(len(logits)):
         fit, total, precision = 0.0, 0.0, offset_precision
@@ -82,14 +82,14 @@ def draw_linear_traits(
     scratch: Floats,
     rng: Generator,
 ) -> None:
-    """Redraw a row's offset and tastes together, and put their conditional mean in `expected`.
+    """Redraw a row's offset and factors together, and put their conditional mean in `expected`.
 
-    `design` is [regressors, target], scaled by the root of the other side's precisions. The draw is
-    over-relaxed (Adler 1981): with `relaxation` below 0 it lands across the mean from where it was,
-    which keeps the distribution and explores it faster.
+    `design` is [regressors, target, padding], scaled by the root of the other side's precisions.
+    The draw is over-relaxed (Adler 1981): with `relaxation` below 0 it lands across the mean from
+    where it was, which keeps the distribution and explores it faster.
     """
     values, mean, precision = traits
-    size = len(square) - 1
+    size = len(expected)
     variance = np.exp(-values[size])  # the row's own noise: cheaper on the prior than on the data
     for trait in range(len(values)):
         scratch[trait] = mean[trait] if trait < size else mean[trait] - values[trait]
@@ -102,8 +102,8 @@ def draw_linear_traits(
         store(square, size, block, pull)
     for a in range(size):
         square[a, size] = variance * square[size, a]
-    add_gram(design, square)
-    cholesky(square)
+    add_gram(design, size, square)
+    cholesky(square, size)
 
     fresh = np.float32(math.sqrt((1 - relaxation**2) * variance))
     for a in range(size - 1, -1, -1):  # solve Ux = y for the mean and for the noise at once

@@ -1,81 +1,114 @@
-"""From ratings to a summary: describe the mask, run the chain, average its draws."""
+"""From ratings to a posterior: describe the mask, run the chain, average its draws."""
 
 from dataclasses import replace
 
 import numpy as np
+from numpy.random import Generator
 
-from recco.compute.arrays import Floats
+from recco.compute.arrays import Floats, Ints
+from recco.compute.covariates import Covariates
 from recco.compute.exposure import Exposure
 from recco.compute.threads import single_threaded_blas
 from recco.compute.triples import Triples
+from recco.layered.arrivals import Arrivals
 from recco.layered.averaging import Averager
-from recco.layered.chain import Chain
-from recco.layered.distribution import latent_residuals
-from recco.layered.features import Features
-from recco.layered.ladder import Ladder
-from recco.layered.neighbours import Nudges, Ties
-from recco.layered.pilot import choose_head_start
-from recco.layered.population import describe_population
-from recco.layered.settings import Settings
-from recco.layered.summary import Population, Summary
+from recco.layered.cold_start import describe_population, learn_selection
+from recco.layered.gibbs import Chain, Log
+from recco.layered.implicit import ImplicitFeatures
+from recco.layered.neighbours import Corrections, Neighbourhood
+from recco.layered.ordinal import OrdinalScale, normal_start
+from recco.layered.pilot import with_coclusters_if_they_pay
+from recco.layered.posterior import Posterior, Side, Stacking
+from recco.layered.residuals import latent_residuals
+from recco.layered.settings import ChainSettings
+from recco.layered.stacking import stacked
 from recco.layered.weights import in_units, weight_unit
 from recco.progress import Advance, ignore
 
 WITNESS_RATINGS, WITNESS_USERS = 200_000, 4000
-"""About as many as are asked whether the neighbour layer has anything to add."""
+"""About as many as are asked whether the neighbour correction has anything to add."""
 
 
-def fit_layers(
+def fit_posterior(
     ratings: Triples,
     levels: Floats | None,
-    settings: Settings,
-    rng: np.random.Generator,
+    covariates: tuple[Covariates | None, Covariates | None],
+    settings: ChainSettings,
+    rng: Generator,
     advance: Advance = ignore,
-) -> Summary:
+) -> Posterior:
     """Fit the model. `levels` are the scale's, or None if it is continuous."""
+
+    def covariates_of(side: Side, rows: Ints) -> Covariates | None:
+        known = covariates[side == "items"]
+        return known and known.take_rows(rows)
+
+    def fit(cells: Triples, advance: Advance = ignore) -> Posterior:
+        ordinal = OrdinalScale.fit(cells, levels, settings.max_cutpoints)
+        posterior, arrivals, noise = _sample(cells, ordinal, covariates, settings, rng, advance)
+        arrivals.calibrate(posterior, covariates_of)
+        if gain := posterior.neighbourhood.gain(noise):
+            users = np.arange(cells.n_rows, dtype=np.int32)
+            residuals = latent_residuals(posterior, users, cells, covariates_of)
+            corrections = Corrections(gain, *posterior.neighbourhood.largest_estimates(residuals))
+            return replace(posterior, corrections=corrections)
+        return replace(posterior, neighbourhood=Neighbourhood.none())
+
     unit = weight_unit(ratings)
-    ratings = in_units(ratings, unit)
+    ratings = replace(in_units(ratings, unit), times=_useful_times(ratings.times))
     with single_threaded_blas():
-        ladder = Ladder.fit(ratings, levels, settings.max_knots)
-        users, items, noise = _sample(ratings, ladder, settings, rng, advance)
-        ties = Ties.fit(ratings, items.members.counts, settings.n_tied)
-        summary = Summary(unit, users, items, ladder, ties, Nudges.none(ratings.n_rows))
-        if gain := ties.gain(noise):
-            residuals = latent_residuals(
-                summary, np.arange(ratings.n_rows, dtype=np.int32), ratings
-            )
-            summary = replace(summary, nudges=Nudges(gain, *ties.largest_echoes(residuals)))
-    return summary
+        posterior = stacked(fit(ratings, advance), ratings, covariates_of, fit, rng)
+    return replace(posterior, weight_unit=unit)
+
+
+def _useful_times(times: Floats | None) -> Floats | None:
+    """None unless they differ. A rating without a time is taken to be as old as the log."""
+    if times is None or np.isnan(times).all() or np.nanmin(times) == np.nanmax(times):
+        return None
+    return np.nan_to_num(times, nan=np.nanmin(times))
 
 
 def _sample(
     ratings: Triples,
-    ladder: Ladder,
-    settings: Settings,
-    rng: np.random.Generator,
+    ordinal: OrdinalScale,
+    covariates: tuple[Covariates | None, Covariates | None],
+    settings: ChainSettings,
+    rng: Generator,
     advance: Advance,
-) -> tuple[Population, Population, Triples]:
-    """Run the chain. Returns the users, the items, and some of the last draw's residuals."""
-    # A byte a rating, and no weights, keep the transposed copy small.
-    steps = replace(ratings.with_values(ladder.categorise(ratings.values)), weights=None)
-    sides = (steps, steps.transposed)
-    exposures = Exposure.fit_both(steps, settings.n_features, settings.svd_iterations)
-    recipes, features = zip(*map(Features.fit, exposures, sides), strict=True)
+) -> tuple[Posterior, Arrivals, Triples]:
+    """Run the chain. Also returns how newcomers arrive, and some of the last draw's residuals."""
+    # A byte a rating, and no weights or times, keep the transposed copy small.
+    categories = replace(
+        ratings, values=ordinal.categorise(ratings.values), weights=None, times=None
+    )
+    sides = (categories, categories.transposed)
+    ordinal, offsets = normal_start(ordinal, categories)
+    exposures = Exposure.fit_both(categories, settings.n_features, settings.svd_iterations)
+    recipes, features = zip(*map(ImplicitFeatures.fit, exposures, sides), strict=True)
 
-    data = steps, ratings.weights, ladder, features
-    chain = Chain(*data, replace(settings, head_start=choose_head_start(*data, settings, rng)), rng)
-    averager = Averager(chain, steps, rng)
+    log = Log(categories, ratings.weights, ratings.times, ordinal, offsets, features, covariates)
+    chain = Chain(log, with_coclusters_if_they_pay(log, settings, rng), rng)
+    averager = Averager(chain, categories, rng)
     for sweep in range(settings.n_sweeps):
         chain.sweep()
         if sweep >= settings.burn_in * settings.n_sweeps:
             averager.add()
         advance()
 
-    profiles, doubt_terms = zip(*averager.profiles(), strict=True)
-    strengths = [shares @ p.tastes**2 for shares, p in zip(averager.shares, profiles, strict=True)]
+    found = averager.estimates()
+    strengths = [s @ f.members.factors**2 for s, f in zip(averager.shares, found, strict=True)]
+    arrivals = Arrivals.sample(categories, ratings.times, covariates[1] is not None, rng)
+    shares = [arrivals.shares(n, length) for n, length in enumerate(ratings.shape)]
     users, items = (
-        describe_population(profiles[n], recipes[n], features[n], doubt_terms[n], strengths[1 - n])
-        for n in range(2)
+        describe_population(*known, rng)
+        for known in zip(found, recipes, features, covariates, shares, strengths[::-1], strict=True)
+    )
+    users, items = learn_selection(users, items, sides[1]), learn_selection(items, users, sides[0])
+    neighbourhood = Neighbourhood.fit(ratings, items.members.counts, settings.n_neighboured)
+    usual, trend = averager.trend()
+    corrections = Corrections.none(ratings.n_rows)
+    posterior = Posterior(
+        1.0, usual, users, items, trend, ordinal, neighbourhood, corrections, Stacking()
     )
     step = max(len(ratings) // WITNESS_RATINGS, ratings.n_rows // WITNESS_USERS) + 1
-    return users, items, chain.residuals(ratings, np.arange(0, ratings.n_rows, step))
+    return posterior, arrivals, chain.residuals(ratings, np.arange(0, ratings.n_rows, step))

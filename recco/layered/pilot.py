@@ -1,20 +1,20 @@
-"""Which layers should go first?
+"""Do the co-cluster terms pay?
 
 The posterior has two kinds of mode, and a chain stays in the one that it finds. Left alone, the
-graded layer takes all the structure, which suits most real logs. Where users and items truly fall
-into groups, the hard layers do better, but only with a head start. Two short chains decide.
+factors take all the structure, which suits most real logs, and the co-cluster terms only cost time.
+Where users and items truly fall into groups those terms do better, but only with a head start. Two
+short pilot chains decide.
 """
 
 from dataclasses import replace
 
 import numpy as np
+from numpy.random import Generator
 
 from recco.compute.arrays import Floats
 from recco.compute.threads import parallel_map
-from recco.compute.triples import Triples
-from recco.layered.chain import Chain
-from recco.layered.ladder import Ladder
-from recco.layered.settings import Settings
+from recco.layered.gibbs import Chain, Log
+from recco.layered.settings import ChainSettings
 
 MIN_RATINGS, MAX_RATINGS, MAX_USERS = 2_000, 120_000, 3_000
 MAX_RANK, MAX_FEATURES = 14, 60
@@ -23,31 +23,27 @@ N_SWEEPS = 60
 MIN_SWEEPS = 40
 """A fit shorter than this is not worth a pilot."""
 HELD_OUT = 0.1
+HEAD_START = 0.75
+"""As a share of the burn-in, which leaves the factors the rest to settle in."""
 
 
-def choose_head_start(
-    categories: Triples,
-    weights: Floats | None,
-    ladder: Ladder,
-    features: tuple[Floats, Floats],
-    settings: Settings,
-    rng: np.random.Generator,
-) -> int:
-    """The sweeps that the hard layers get alone: none, unless they win on held-out ratings."""
-    if len(categories) < MIN_RATINGS or settings.n_sweeps < MIN_SWEEPS or not settings.n_layers:
-        return 0
+def with_coclusters_if_they_pay(log: Log, settings: ChainSettings, rng: Generator) -> ChainSettings:
+    """The settings with no co-cluster terms, unless they win on held-out ratings."""
+    categories, without = log.categories, replace(settings, n_coclusterings=0)
+    if len(categories) < MIN_RATINGS or settings.n_sweeps < MIN_SWEEPS or settings == without:
+        return without
     step = max(len(categories) // MAX_RATINGS, categories.n_rows // MAX_USERS) + 1
     users = np.arange(0, categories.n_rows, step)
-    kept, held = replace(categories, weights=weights).take_rows(users).hold_out(HELD_OUT, rng)
+    kept, held = replace(categories, weights=log.weights).take_rows(users).hold_out(HELD_OUT, rng)
+    features = log.features[0][users, :MAX_FEATURES], log.features[1][:, :MAX_FEATURES].copy()
+    offsets = log.offsets[0][users], log.offsets[1]
     bare = replace(kept, weights=None)
-    sample = features[0][users, :MAX_FEATURES], features[1][:, :MAX_FEATURES].copy()
-    rank = min(settings.rank, MAX_RANK)
-    spread = settings.taste_spread * (settings.rank / rank) ** 0.5
+    sample = Log(bare, kept.weights, None, log.ordinal, offsets, features, (None, None))
 
-    def errors(job: tuple[int, np.random.Generator]) -> Floats:
-        head_start, stream = job
-        small = replace(settings, rank=rank, taste_spread=spread, head_start=head_start)
-        chain = Chain(bare, kept.weights, ladder, sample, small, stream)
+    def errors(job: tuple[ChainSettings, Generator]) -> Floats:
+        rank = min(settings.rank, MAX_RANK)
+        spread = settings.factor_spread * (settings.rank / rank) ** 0.5
+        chain = Chain(sample, replace(job[0], rank=rank, factor_spread=spread), job[1])
         scores = np.zeros(len(held))
         for sweep in range(N_SWEEPS):
             chain.sweep()
@@ -57,9 +53,9 @@ def choose_head_start(
         expected = np.polyval(np.polyfit(scores, held.values, 3), scores)
         return held.measure * (held.values - expected) ** 2
 
-    graded_first, hard_first = parallel_map(
-        errors, list(zip((0, N_SWEEPS // 3), rng.spawn(2), strict=True))
-    )
-    gains = graded_first - hard_first
-    is_clear = gains.mean() > gains.std() / np.sqrt(len(gains))
-    return round(0.75 * settings.burn_in * settings.n_sweeps) if is_clear else 0
+    rivals = without, replace(settings, head_start=N_SWEEPS // 3)
+    alone, with_groups = parallel_map(errors, list(zip(rivals, rng.spawn(2), strict=True)))
+    gains = alone - with_groups
+    if gains.mean() <= gains.std() / np.sqrt(len(gains)):
+        return without
+    return replace(settings, head_start=round(HEAD_START * settings.burn_in * settings.n_sweeps))

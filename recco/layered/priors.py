@@ -1,4 +1,4 @@
-"""Priors that are learnt from who rated what: regressions on the features of the mask."""
+"""Hierarchical priors, as in BPMF, whose means are regressions on the implicit features."""
 
 import numpy as np
 from scipy import linalg
@@ -9,14 +9,17 @@ from recco.compute.svd import exact_gram
 TRAIT_CONFIDENCE = 100.0
 """The guessed spread of the traits counts as much as this many rows."""
 COEFFICIENT_CONFIDENCE = 30.0
+"""That of the coefficients counts as much as this many features."""
 COEFFICIENT_SHARE = 0.14
 """The guessed spread of a coefficient, as a share of its trait's."""
 FEATURE_SHAPE = 2.0
+"""Of the Gamma prior on a feature's precision: low, so that a few features may matter much."""
 LOGIT_PRECISION = 3.0
+"""Firm enough that no label becomes certain from the mask alone."""
 
 
 class TraitPrior:
-    """traits[row] ~ N(features[row] @ B, precision^-1).
+    """traits[row] ~ N(features[row] @ B, precision^-1), plus the attributes' effect on the offset.
 
     B is matrix normal, with a precision for each feature and a precision matrix over traits, so the
     data decide which features matter and which traits they explain.
@@ -28,12 +31,24 @@ class TraitPrior:
         self.spreads = spreads
         self.precision = np.diag(spreads**-2.0)
         self.means = np.zeros((len(features), len(spreads)), np.float32)
+        self.attribute_effects = np.zeros(len(features), np.float32)
         self.feature_precisions = np.ones(features.shape[1])
         self.coefficient_spreads = spreads * COEFFICIENT_SHARE
         self.coefficient_precision = np.diag(self.coefficient_spreads**-2.0)
 
+    def of_offsets(self, traits: Floats) -> tuple[Floats, float]:
+        """The prior means and the precision of the offsets, given the other traits."""
+        slopes = (self.precision[0] / self.precision[0, 0]).astype(np.float32)
+        return traits[:, 0] - (traits @ slopes - self.means @ slopes), self.precision[0, 0]
+
+    def set_attribute_effects(self, effects: Floats) -> None:
+        self.means[:, 0] += effects - self.attribute_effects
+        self.attribute_effects = effects.copy()
+
     def draw(self, traits: Floats, rng: np.random.Generator) -> None:
         moments = (self.features.T @ traits).astype(np.float64)
+        if self.attribute_effects.any():
+            moments[:, 0] -= self.attribute_effects @ self.features
         coefficients = draw_coefficients(
             self.gram,
             moments,
@@ -43,6 +58,7 @@ class TraitPrior:
             rng,
         )
         self.means = self.features @ coefficients.astype(np.float32)
+        self.means[:, 0] += self.attribute_effects
         residuals = traits - self.means
         self.precision = draw_precision(
             residuals.T @ residuals, len(traits), self.spreads, TRAIT_CONFIDENCE, rng
@@ -90,21 +106,23 @@ def draw_precision(
 
 
 class LabelPrior:
-    """In each hard layer, P(label) = softmax(features[row] @ B), with B ~ N(0, 1/3).
+    """In each co-clustering, P(label) = softmax(features[row] @ B), with B ~ N(0, 1/3).
 
     B takes one noisy Newton step a sweep under a fixed bound on the curvature. That is the
     sampler's one approximate move.
     """
 
-    def __init__(self, features: Floats, n_layers: int, n_clusters: int) -> None:
+    def __init__(self, features: Floats, n_coclusterings: int, n_clusters: int) -> None:
         self.features = features
-        self.shape = (len(features), n_layers, n_clusters)
+        self.shape = (len(features), n_coclusterings, n_clusters)
         curvature = exact_gram(features) / n_clusters + LOGIT_PRECISION * np.eye(features.shape[1])
         self.step_root = np.linalg.cholesky(np.linalg.inv(curvature))
-        self.coefficients = np.zeros((features.shape[1], n_layers * n_clusters))
+        self.coefficients = np.zeros((features.shape[1], n_coclusterings * n_clusters))
         self.logits = np.zeros(self.shape, np.float32)
 
     def draw(self, labels: Ints, rng: np.random.Generator) -> None:
+        if labels.size == 0:
+            return
         chances = np.exp(self.logits.clip(-30, 30))
         chances /= chances @ np.ones((self.shape[2], 1), np.float32)
         surprise = np.eye(self.shape[2], dtype=np.float32).take(labels, axis=0) - chances
@@ -118,6 +136,6 @@ class LabelPrior:
 
 
 def draw_table(table: Floats, sums: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
-    """Draw a hard layer's precision from Gamma(2, 0.04) given its table, then a new table."""
+    """Draw a co-clustering's precision from Gamma(2, 0.04) given its table, then a new table."""
     precision = rng.gamma(2 + table.size / 2, 1 / (0.04 + (table**2).sum() / 2)) + weights
     return (sums + np.sqrt(precision) * rng.standard_normal(table.shape)) / precision

@@ -1,4 +1,4 @@
-"""The sampler's sizes, which follow from the size of the log, and its fixed priors."""
+"""The sampler's sizes, which follow from what the log can support, and its prior guesses."""
 
 from __future__ import annotations
 
@@ -7,44 +7,84 @@ from dataclasses import dataclass
 
 import numpy as np
 
-CELLS_IN_A_TABLE = 60_000_000
-"""Past about half a million users and items, their tables get narrower, to bound memory."""
+from recco.compute.triples import Triples
+
+RANKS = {0: 2, 4: 6, 16: 14}
+"""The rank, by the least depth that supports it. More factors than that only repeat their prior."""
+HIGH_RANK, HIGH_RANK_RATINGS = 30, 200_000
+"""For a deep log of this many ratings. With the offset and the target, 14 and 30 fill whole SIMD
+vectors."""
+FACTOR_LENGTH = 1.1
+"""The guessed length of a row's factors, so that a higher rank does not mean more interaction."""
+STORED_PER_FACTOR, MAX_STORED_RANK = 4.6, 64
+"""The mean of many draws has a higher rank than each. Beyond this, the rest predicts nothing."""
+
+SWEEPS = {1e3: 80, 3e4: 320, 1e5: 320, 1e6: 220, 1e7: 100, 1e8: 60}
+"""By the number of ratings. Tiny logs need few, and huge ones settle sooner."""
+SHALLOW_SWEEPS = 80
+"""Factors are what mixes slowly. Where they matter little, more sweeps than this add nothing."""
+FEWEST_SWEEPS = 4
+
+MAX_FEATURES, FEWEST_FEATURES, ROOT_RATINGS_PER_FEATURE = 116, 8, 9
+"""The mask's SVD has more components above its noise as the root of the log's size grows."""
+FEATURES_PER_FACTOR = 8
+"""Most of what the features predict is factors, so a low rank needs few."""
+MAX_NEIGHBOURED, NEIGHBOURED_PER_ROOT_RATING = 6000, 3.5
+"""The neighbourhood inverts a matrix of this many items a side, which must not take long."""
+CELLS_IN_A_TABLE, NARROWEST = 60_000_000, 32
+"""Past about half a million users and items their tables get narrower, to bound memory."""
+SAMPLE = 100_000
 
 
 @dataclass(frozen=True)
-class Settings:
+class ChainSettings:
     n_sweeps: int
     rank: int
-    """Of the graded layer: 2 less than a multiple of 16, so that a row's regression fills lanes."""
     n_features: int
     """Singular vectors of the mask."""
-    n_tied: int
-    """The most rated items, which the neighbour layer covers."""
-    summary_rank: int
-    n_layers: int = 4
+    n_neighboured: int
+    """The most rated items, which the neighbour correction covers."""
+    stored_rank: int
+    n_coclusterings: int = 4
+    """They are kept only if the pilot finds true groups."""
     svd_iterations: int = 4
-    max_knots: int = 8
+    max_cutpoints: int = 8
     head_start: int = 0
-    """Sweeps at the start in which the graded layer is held near 0."""
+    """Sweeps at the start in which the factors are held near 0."""
     relaxation: float = -0.5
     burn_in: float = 0.2
     # Prior guesses at how far rows differ, in units of the noise. The data soon outweigh them.
     offset_spread: float = 0.4
-    taste_spread: float = 0.3
+    factor_spread: float = 0.3
     noise_spread: float = 0.3
-    stretch_spread: float = 0.25
+    gap_spread: float = 0.25
 
     @classmethod
-    def choose(cls, n_ratings: int, n_rows: int, effort: float) -> Settings:
-        """Middling logs get the most sweeps: tiny ones need few, and huge ones settle sooner."""
-        usual = np.interp(math.log10(n_ratings), [3, 4.5, 5, 6, 7, 8], [80, 320, 320, 220, 100, 60])
-        rank = 14 if n_ratings < 200_000 or effort < 0.1 else 30
-        widest = max(32, CELLS_IN_A_TABLE // n_rows)
+    def choose(cls, ratings: Triples, effort: float) -> ChainSettings:
+        size, depth = len(ratings), depth_of(ratings)
+        rank = max(rank for least, rank in RANKS.items() if depth >= least)
+        is_deep = depth >= max(RANKS)
+        if is_deep and size >= HIGH_RANK_RATINGS and effort >= 0.1:
+            rank = HIGH_RANK
+        n_sweeps = np.interp(math.log(size), np.log(list(SWEEPS)), list(SWEEPS.values()))
+        n_sweeps = n_sweeps if is_deep else min(n_sweeps, SHALLOW_SWEEPS)
+        widest = max(NARROWEST, CELLS_IN_A_TABLE // sum(ratings.shape))
+        n_features = FEWEST_FEATURES + round(size**0.5 / ROOT_RATINGS_PER_FEATURE)
+        n_neighboured = round(NEIGHBOURED_PER_ROOT_RATING * size**0.5 * effort**0.25) + 1
         return cls(
-            n_sweeps=max(4, round(usual * effort)),
+            n_sweeps=max(FEWEST_SWEEPS, round(n_sweeps * effort)),
             rank=rank,
-            n_features=min(116, widest, 8 + round(n_ratings**0.5 / 9)),
-            n_tied=min(6000, round(3.5 * n_ratings**0.5 * effort**0.25) + 1),
-            summary_rank=min(64, widest),
-            taste_spread=1.1 / math.sqrt(rank),
+            n_features=min(MAX_FEATURES, widest, n_features, FEATURES_PER_FACTOR * rank),
+            n_neighboured=min(MAX_NEIGHBOURED, n_neighboured),
+            stored_rank=min(MAX_STORED_RANK, widest, round(STORED_PER_FACTOR * rank)),
+            factor_spread=min(cls.factor_spread, FACTOR_LENGTH / math.sqrt(rank)),
+            n_coclusterings=cls.n_coclusterings if is_deep else 0,
         )
+
+
+def depth_of(ratings: Triples) -> float:
+    """How many ratings a typical rating's user, or its item, has: whichever has fewer."""
+    cells = np.arange(0, len(ratings), len(ratings) // SAMPLE + 1)
+    users = np.searchsorted(ratings.starts, cells, "right") - 1
+    counts = ratings.counts[users], ratings.column_counts[ratings.columns[cells]]
+    return float(np.median(np.minimum(*counts)))

@@ -8,10 +8,10 @@ from numpy.random import Generator
 from recco.compute.arrays import Floats
 from recco.compute.threads import inner_kernel, kernel
 from recco.layered.algebra import copy_scaled, dot
+from recco.layered.coclusters import add_effects, redraw_labels, total_by_cluster
 from recco.layered.conditionals import conditional_prior, draw_linear_traits, step_log_precision
-from recco.layered.hard_layers import add_effects, redraw_labels, total_by_cluster
-from recco.layered.thresholds import draw_latents, step_knots
-from recco.layered.workspace import N_CLUSTERS, Cells, Row, Scratch, State, Step, Traits
+from recco.layered.cutpoints import draw_latents, step_cutpoints
+from recco.layered.workspace import N_CLUSTERS, Observations, Row, Scratch, State, Step, Traits
 
 
 @kernel
@@ -31,37 +31,49 @@ def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: G
         Traits(own.traits[index], prior.means[index], prior.precision),
         own.labels[index],
     )
-    row = _gather(cells, start, end, step.other, own.sharpness[index], scratch)
-    graded, scores, residuals = row.graded, row.scores, row.residuals
-    _graded_scores(row, traits.values, scratch.vector, graded)
-    _add(scores, graded, 1)
+    row = _gather(cells, start, end, step.other, own.root_precision[index], scratch)
+    low_rank, scores, residuals = row.low_rank, row.scores, row.residuals
+    size = own.expected.shape[1]  # the offset and the factors
+    _low_rank_scores(row, traits.values[:size], scratch.vector, low_rank)
+    _add(scores, low_rank, 1)
     for layer in range(len(tables)):
         add_effects(scores, row.clusters[layer], tables[layer, labels[layer]])
 
-    if len(cells.places) == 0:  # a user
+    is_user, has_context = len(cells.places) == 0, len(cells.context) > 0
+    if is_user:
+        if has_context:
+            _add(scores, cells.context[start:end], 1)
         categories, latents = cells.categories[start:end], cells.latents[start:end]
-        if len(step.rungs.knots) > 1:
-            step_knots(row, categories, traits, step.rungs, step.turn % 2, scratch, rng)
-        draw_latents(row, categories, traits.values, step.rungs, scratch, latents, rng)
+        if len(step.link.cutpoints) > 1:
+            step_cutpoints(row, categories, traits, step.link, step.turn % 2, scratch, rng)
+        draw_latents(row, categories, traits.values, step.link, scratch, latents, rng)
         for cell in range(len(latents)):
             residuals[cell] = latents[cell]
+        if has_context:
+            _add(latents, cells.context[start:end], -1)
     _add(residuals, scores, -1)
 
-    noise_precision = _redraw_noise(row, traits, rng)
-    own.sharpness[index] = np.sqrt(noise_precision)
+    noise_precision = _redraw_noise(row, traits, size, rng)
+    own.root_precision[index] = np.sqrt(noise_precision)
     if len(tables):
-        redraw_labels(row, labels, prior.logits[index], tables, traits, scratch.totals, rng)
+        logits = prior.logits[index]
+        redraw_labels(row, labels, logits, tables, traits, noise_precision, scratch.totals, rng)
 
-    _add(residuals, graded, 1)
-    target = np.uint64(row.design.shape[1] - 1)
+    _add(residuals, low_rank, 1)
+    target = np.uint64(size)
     for cell in range(len(residuals)):
         row.design[cell, target] = row.roots[cell] * residuals[cell]
     expected, vector = own.expected[index], scratch.vector[0]
     draw_linear_traits(row.design, traits, step.relaxation, expected, scratch.square, vector, rng)
 
+    if len(tables) or (is_user and has_context):
+        _low_rank_scores(row, traits.values[:size], scratch.vector, low_rank)
+        _add(residuals, low_rank, -1)
+    if is_user and has_context:
+        saved, precisions = cells.residuals[start:end], cells.precisions[start:end]
+        for cell in range(len(residuals)):
+            saved[cell], precisions[cell] = residuals[cell], noise_precision * row.roots[cell] ** 2
     if len(tables):
-        _graded_scores(row, traits.values, scratch.vector, graded)
-        _add(residuals, graded, -1)
         layer = step.turn % len(tables)
         label, totals = labels[layer], scratch.totals
         total_by_cluster(row, layer, noise_precision, tables[layer, label], 0.0, totals)
@@ -71,13 +83,12 @@ def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: G
 
 
 @inner_kernel
-def _redraw_noise(row: Row, traits: Traits, rng: Generator) -> float:
-    """Redraw the row's factor in the noise precision, and return it."""
+def _redraw_noise(row: Row, traits: Traits, trait: int, rng: Generator) -> float:
+    """Redraw the row's share in the noise precision, and return it."""
     count = squares = np.float32(0)
     for cell in range(len(row.residuals)):
         count += row.weights[cell]
         squares += (row.roots[cell] * row.residuals[cell]) ** 2
-    trait = row.design.shape[1] - 1
     centre, strength = conditional_prior(traits, trait)
     traits.values[trait] = step_log_precision(
         traits.values[trait], float(count), float(squares), centre, strength, rng
@@ -93,7 +104,12 @@ def _add(values: Floats, others: Floats, sign: int) -> None:
 
 @inner_kernel
 def _gather(
-    cells: Cells, start: int, end: int, other: State, own_sharpness: float, scratch: Scratch
+    cells: Observations,
+    start: int,
+    end: int,
+    other: State,
+    own_root_precision: float,
+    scratch: Scratch,
 ) -> Row:
     """Copy out a row's ratings. Scores start as the other side's offsets, residuals as latents."""
     count, memory = end - start, scratch.per_rating
@@ -114,10 +130,10 @@ def _gather(
     columns = cells.columns[start:end]
     for cell in range(count):
         column: Any = np.uint32(columns[cell])  # unsigned, so that indexing never wraps
-        root = other.sharpness[column] * np.sqrt(row.weights[cell])
+        root = other.root_precision[column] * np.sqrt(row.weights[cell])
         copy_scaled(other.traits, column, root, row.design, cell)
         row.design[cell, 0] = row.roots[cell] = root
-        row.sharpness[cell] = own_sharpness * other.sharpness[column]
+        row.root_precision[cell] = own_root_precision * other.root_precision[column]
         row.scores[cell] = other.traits[column, 0]
     for layer in range(len(row.clusters)):
         for cell in range(count):
@@ -126,10 +142,8 @@ def _gather(
 
 
 @inner_kernel
-def _graded_scores(row: Row, traits: Floats, vector: Floats, scores: Floats) -> None:
-    size = row.design.shape[1] - 1
-    for trait in range(size):
-        vector[0, trait] = traits[trait]
-    vector[0, size] = 0  # the target's column
+def _low_rank_scores(row: Row, traits: Floats, vector: Floats, scores: Floats) -> None:
+    for trait in range(row.design.shape[1]):  # 0 for the target, and for the padding after it
+        vector[0, trait] = traits[trait] if trait < len(traits) else 0
     for cell in range(len(scores)):
         scores[cell] = dot(row.design, cell, vector, 0) / row.roots[cell]

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recco.compute.arrays import Floats, Ints
+from recco.layered.simd import aligned_zeros, padded
 
 N_CLUSTERS = 4
-"""On each side of a hard layer."""
+"""On each side of a co-clustering."""
 
 
-class Cells(NamedTuple):
+class Observations(NamedTuple):
     """One side's view of the ratings."""
 
     starts: Ints
@@ -21,19 +22,35 @@ class Cells(NamedTuple):
     weights: Floats
     """Empty when all are 1."""
     latents: Floats
+    """The latent ratings, less their context."""
+    residuals: Floats
+    precisions: Floats
+    """The users' half of a sweep fills these two, unless they are empty."""
+    context: Floats
+    """The terms of time and of attribute interactions; empty if there are none."""
+
+
+class Residuals(NamedTuple):
+    """What the terms outside the main sweep read and update, for each rating."""
+
+    latents: Floats
+    values: Floats
+    precisions: Floats
+    context: Floats
+    """The sum of those terms."""
 
 
 class State(NamedTuple):
     """One side's current draw."""
 
     traits: Floats
-    """A row: [offset, tastes..., log precision, log stretch of each gap between knots...]."""
+    """A row: [offset, factors..., log precision, log of each gap between cutpoints...]."""
     expected: Floats
-    """The conditional mean behind the latest offset and tastes."""
-    sharpness: Floats
+    """The conditional mean behind the latest offset and factors."""
+    root_precision: Floats
     """exp(log precision / 2)."""
     labels: Ints
-    """A row's cluster in each hard layer."""
+    """A row's cluster in each co-clustering."""
 
 
 class Prior(NamedTuple):
@@ -44,10 +61,10 @@ class Prior(NamedTuple):
     logits: Floats
 
 
-class Rungs(NamedTuple):
-    """The parts of a `Ladder` that kernels read."""
+class Link(NamedTuple):
+    """The parts of an `OrdinalScale` that kernels read."""
 
-    knots: Floats
+    cutpoints: Floats
     segments: Ints
     fractions: Floats
     anchor: int
@@ -56,15 +73,15 @@ class Rungs(NamedTuple):
 class Step(NamedTuple):
     """Everything that redrawing one side needs."""
 
-    cells: Cells
+    cells: Observations
     own: State
     other: State
     prior: Prior
     tables: Floats
-    """(layers, own cluster, other side's cluster)."""
-    rungs: Rungs
+    """(co-clusterings, own cluster, other side's cluster)."""
+    link: Link
     turn: int
-    """Picks the table that is redrawn next, and which knots move."""
+    """Picks the table that is redrawn next, and which cutpoints move."""
     relaxation: float
 
 
@@ -80,16 +97,16 @@ class Row(NamedTuple):
     """The ratings of the row at hand, side by side in memory."""
 
     design: Floats
-    """[1, the other side's tastes..., the target] * roots."""
+    """[1, the other side's factors..., the target] * roots."""
     clusters: Ints
-    """(layers, ratings): the other side's labels."""
+    """(co-clusterings, ratings): the other side's labels."""
     weights: Floats
-    sharpness: Floats
+    root_precision: Floats
     """One over each rating's noise."""
     roots: Floats
     """sqrt(weight * the other side's precision)."""
-    graded: Floats
-    """The row's offset plus the graded layer."""
+    low_rank: Floats
+    """The row's offset plus the low-rank term."""
     scores: Floats
     residuals: Floats
 
@@ -104,31 +121,25 @@ class Scratch(NamedTuple):
     square: Floats
     vector: Floats
     totals: Floats
-    knots: Floats
+    cutpoints: Floats
     tallies: Floats
     thresholds: Floats
     slots: Ints
 
     @classmethod
-    def allocate(cls, n_ratings: int, state: State, rungs: Rungs) -> "Scratch":
-        width, n_categories = state.expected.shape[1] + 1, len(rungs.segments)
+    def allocate(cls, n_ratings: int, state: State, link: Link) -> "Scratch":
+        size, n_categories = state.expected.shape[1] + 1, len(link.segments)
+        width = padded(size)
         return cls(
             design=aligned_zeros(n_ratings, width),
             clusters=np.empty((state.labels.shape[1], n_ratings), np.uint8),
             per_rating=np.empty((6, n_ratings), np.float32),
             spare=np.empty((4, n_ratings), np.float32),
             square=aligned_zeros(width, width),
-            vector=np.zeros((1, state.traits.shape[1]), np.float32),
+            vector=np.zeros((1, padded(state.traits.shape[1])), np.float32),
             totals=np.empty((3, N_CLUSTERS), np.float32),
-            knots=np.empty((2, len(rungs.knots))),
-            tallies=np.empty((3, len(rungs.knots) + 2)),
+            cutpoints=np.empty((2, len(link.cutpoints))),
+            tallies=np.empty((3, len(link.cutpoints) + 2)),
             thresholds=np.empty((2, n_categories + 1), np.float32),
             slots=np.empty(n_categories, np.uint32),
         )
-
-
-def aligned_zeros(n_rows: int, width: int) -> Floats:
-    """A float32 matrix that starts on a cache line, so that no load of 16 values straddles two."""
-    memory = np.zeros(n_rows * width + 16, np.float32)
-    skip = -memory.ctypes.data % 64 // 4
-    return memory[skip : skip + n_rows * width].reshape(n_rows, width)

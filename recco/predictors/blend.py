@@ -13,8 +13,8 @@ from recco.compute.records import Record, part
 from recco.compute.triples import Triples
 from recco.deep.rating.model import LatentModel
 from recco.errors import check_number
-from recco.layered.distribution import Distribution
-from recco.layered.summary import Summary
+from recco.layered.posterior import Posterior
+from recco.layered.predictive import Distribution
 from recco.predictors.base import Predictor, Side
 from recco.predictors.deepcc import DeepCCPredictor
 from recco.predictors.layered import PAIRS_PER_BLOCK, LayeredPredictor
@@ -30,7 +30,9 @@ SHARE_SPREAD = 0.3
 @dataclass(frozen=True, eq=False)
 class Blend(Record):
     deepcc_share: float
-    layered: Summary = part(users="users", items="items")
+    layered: Posterior = part(
+        users="users", items="items", user_features="user_features", item_features="item_features"
+    )
     deepcc: LatentModel = part(users="users", items="items")
 
 
@@ -95,7 +97,7 @@ class BlendPredictor(Predictor[Blend]):
 
     def _quantiles(self, query: Query, shares: tuple[float, ...]) -> Floats:
         def quantiles(block: Query) -> Floats:
-            odds = Distribution.of_pairs(self.parameters_.layered, block.users, block.items)
+            odds = Distribution.of(self.parameters_.layered, block, self._covariates)
             return moved(odds, self._score_at(block)).quantiles(shares)
 
         firsts = range(0, len(query), PAIRS_PER_BLOCK)

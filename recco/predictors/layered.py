@@ -1,94 +1,178 @@
-"""The default predictor: a Bayesian sum of small co-clusterings."""
+"""The default predictor: ordinal Bayesian matrix factorisation, with time and attributes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from recco.compute.arrays import Floats, Ints, Seed, generator
+from recco.compute.arrays import Bools, Floats, Ints, Seed, generator
 from recco.compute.exposure import Exposure
 from recco.compute.query import Query
 from recco.compute.threads import parallel_map
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_number
-from recco.layered.distribution import Distribution
-from recco.layered.fitting import fit_layers
-from recco.layered.newcomers import add_items, add_users
-from recco.layered.settings import Settings
-from recco.layered.summary import Summary
+from recco.layered.fitting import fit_posterior
+from recco.layered.fold_in import fold_in
+from recco.layered.posterior import SIDES, Posterior
+from recco.layered.predictive import Distribution
+from recco.layered.relevance import attribute_scores, attribute_spreads
+from recco.layered.settings import ChainSettings
+from recco.layered.sharing import shareable
 from recco.predictors.base import Predictor, Side
 from recco.progress import task
 from recco.ratings import Ratings
 
 PAIRS_PER_BLOCK = 32_768
+MAX_LEVELS = 1024
+"""Each level costs time in every prediction. A finer scale is better taken as continuous."""
+FEWEST_RATERS = 5
+LEAST_EFFECT = 0.02
+"""A column has earned its place if it moves scores by this share of the noise."""
 
 
-class LayeredPredictor(Predictor[Summary]):
-    """Ratings as a latent score, cut at each user's own thresholds:
+class LayeredPredictor(Predictor[Posterior]):
+    """Bayesian matrix factorisation (BPMF) under an ordered probit, with nothing to tune.
 
-        s[u, i] = b[u] + b[i] + sum over layers of T[r(u), c(i)] + p[u] . q[i] + noise
+    A rating is a latent score plus noise, cut at its user's own thresholds:
 
-    Who rated what sets the priors. A Gibbs sampler learns the rest, so there is nothing to tune.
+        s[u, i, t] = b[u] + b[i] + p[u] . q[i] + trend(t) + drift[u](t) + drift[i](t) + ...
+
+    The priors of b, p and q are regressions on who rated what, and on any attributes. Further
+    terms stand for experience, for likings of single attributes, for co-clusters and for an item's
+    neighbours. A Gibbs sampler learns how much each is worth.
 
     Parameters
     ----------
-    effort : float
-        Time spent, relative to the default. 0.05 is a quick look; 4 gains a little more.
-    random_state : int or None
+    effort : float, default=1.0
+        Time spent, relative to the default. 0.1 is a quick look, and 4 gains a little more.
+    random_state : int or None, default=0
+        The seed of the sampler.
+
+    Attributes
+    ----------
+    attribute_importance_ : pandas.DataFrame
+        What each column of attributes is worth.
+
+    References
+    ----------
+    Salakhutdinov and Mnih, "Bayesian probabilistic matrix factorization using MCMC", 2008.
+    Koren, "Collaborative filtering with temporal dynamics", 2009.
+
+    Examples
+    --------
+    >>> pairs = [(user, item) for user in "abcdef" for item in "xy"]
+    >>> stars = [5 if item == "x" else 2 for _, item in pairs]
+    >>> model = LayeredPredictor().fit(pairs[2:] + [("a", "z")], stars[2:] + [4])
+    >>> model.predict_frame([("a", "x"), ("a", "y")])["on_scale"].tolist()
+    [5.0, 2.0]
     """
 
-    parameters_type = Summary
+    parameters_type = Posterior
+    uses_attributes = True
 
     def __init__(self, effort: float = 1.0, random_state: Seed = 0) -> None:
         self.effort = effort
         self.random_state = random_state
 
     def predict_proba(self, X: Any) -> Floats:
-        """The chance of each of `scale_.levels`, as (pairs, levels)."""
+        """The chance of each of `scale_.levels`, as (pairs, levels), for what `predict` takes."""
         query = self._query(X)
         if self.scale_.levels is None:
             raise ReccoError("A continuous scale has no levels: use predict_at_least.")
-        return self._ask(query, lambda odds: np.abs(np.diff(odds.survival())))
+        return self._ask(query, lambda predictive: np.abs(np.diff(predictive.survival())))
 
     def predict_at_least(self, X: Any, ratings: Any) -> Floats:
         """The chance that each pair gets each of `ratings` or more, as (pairs, ratings)."""
         bars = np.array([check_number("A rating", bar, -np.inf) for bar in np.ravel(ratings)])
-        return self._ask(self._query(X), lambda odds: odds.at_least(bars))
+        return self._ask(self._query(X), lambda predictive: predictive.at_least(bars))
 
-    def _settings(self, ratings: Ratings) -> Settings:
-        effort = check_number("effort", self.effort, 0.01, 100)
-        return Settings.choose(len(ratings), sum(ratings.shape), effort)
+    def distribution_at(self, query: Query) -> Distribution:
+        """The predictive distribution at some positions, for models that build on this one."""
+        return Distribution.of(self.parameters_, query, self._covariates)
 
-    def _fit(self, ratings: Ratings) -> Summary:
+    @property
+    def attribute_importance_(self) -> pd.DataFrame:
+        """Columns side, column, level, taste and used, with the most useful attribute first.
+
+        `level` is how far the attribute moves a new user's or item's ratings, and `taste` how far
+        it moves them for one partner more than for another. Both are standard deviations in units
+        of the rating. `used` says whether the attribute earned its place.
+        """
+        rows = []
+        for side in SIDES:
+            spreads = attribute_spreads(self.parameters_, side, self._covariates)
+            rows += [(side[:-1], name, *found) for name, found in spreads.items()]
+        table = pd.DataFrame(rows, columns=["side", "column", "level", "taste"])
+        total = np.hypot(table["level"].astype(float), table["taste"].astype(float))
+        table[["level", "taste"]] *= self.parameters_.ordinal.slope
+        table["used"] = total >= LEAST_EFFECT
+        return table.iloc[np.argsort(-total.to_numpy(), kind="stable")].reset_index(drop=True)
+
+    def _settings(self, ratings: Ratings) -> ChainSettings:
+        return ChainSettings.choose(ratings.triples, check_number("effort", self.effort, 0.01, 100))
+
+    def _fit(self, ratings: Ratings) -> Posterior:
         settings, rng = self._settings(ratings), generator(self.random_state)
         levels = None if ratings.scale.levels is None else np.array(ratings.scale.levels)
-        with task("Sampling layers", settings.n_sweeps) as advance:
-            return fit_layers(ratings.triples, levels, settings, rng, advance)
+        if levels is not None and len(levels) > MAX_LEVELS:
+            raise ReccoError(
+                f"The scale has {len(levels):,} levels, and layered takes {MAX_LEVELS:,} at most. "
+                "Declare only its two ends."
+            )
+        users, items = (
+            known if known and len(known.groups) else None
+            for known in (ratings.user_covariates, ratings.item_covariates)
+        )
+        with task("Sampling", settings.n_sweeps) as advance:
+            cells = ratings.timed_triples
+            return fit_posterior(cells, levels, (users, items), settings, rng, advance)
 
     def _score(self, users: Ints, items: Ints) -> Floats:
-        return self._ask(Query(users, items), Distribution.mean)
+        return self._score_at(Query(users, items))
+
+    def _score_at(self, query: Query) -> Floats:
+        return self._ask(query, Distribution.mean)
 
     def _quantiles(self, query: Query, shares: tuple[float, ...]) -> Floats:
-        return self._ask(query, lambda odds: odds.quantiles(shares))
+        return self._ask(query, lambda predictive: predictive.quantiles(shares))
 
-    def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Summary:
-        add = add_users if side == "users" else add_items
-        return add(self.parameters_, positions, ratings)
+    def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Posterior:
+        return fold_in(self.parameters_, side, positions, ratings, self._covariates)
 
     def _factors(self, side: Side) -> Floats:
-        return getattr(self.parameters_, side).tastes
+        return self.parameters_.sides(side)[0].factors
 
     def _exposure(self) -> Exposure:
         return self.parameters_.users.features.exposure
 
+    def _attribute_effects(self, user: int, item: int) -> dict[str, float]:
+        whole = self.distribution_at(Query(np.array([user], np.int32), np.array([item], np.int32)))
+        scores = attribute_scores(self.parameters_, user, item, self._covariates)
+        return {
+            f"{side[:-1]}.{name}": (
+                whole.mean() - replace(whole, scores=whole.scores - np.float32(score)).mean()
+            ).item()
+            for (side, name), score in scores.items()
+        }
+
+    def _shareable(self, parameters: Posterior, rare_items: Bools) -> Posterior:
+        bounds = np.array(self.scale_.levels or (self.scale_.low, self.scale_.high))
+        return shareable(parameters, self.parameters_, rare_items, bounds, FEWEST_RATERS)
+
     def _check_loaded(self) -> None:
-        levels, n_categories = self.scale_.levels, len(self.parameters_.ladder.values)
+        levels, n_categories = self.scale_.levels, len(self.parameters_.ordinal.values)
         if not self.parameters_.is_consistent() or (levels and len(levels) != n_categories):
-            raise ReccoError("the sizes of its layers disagree")
+            raise ReccoError("the sizes of its terms disagree")
+        for side in SIDES:
+            n_groups = len(self.parameters_.sides(side)[0].attributes.centres)
+            known = self._covariates(side, np.zeros(0, np.int32))
+            if n_groups != (len(known.names) if known else 0):
+                raise ReccoError(f"its effects do not match the attributes of its {side}")
 
     def _ask(self, query: Query, question: Callable[[Distribution], Floats]) -> Floats:
         def answer(first: int) -> Floats:
-            block = query[first : first + PAIRS_PER_BLOCK]
-            return question(Distribution.of_pairs(self.parameters_, block.users, block.items))
+            return question(self.distribution_at(query[first : first + PAIRS_PER_BLOCK]))
 
         return np.concatenate(parallel_map(answer, range(0, len(query) or 1, PAIRS_PER_BLOCK)))

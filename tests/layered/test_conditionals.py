@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 
-from recco.layered import conditionals, hard_layers, priors, thresholds
-from recco.layered.workspace import Row, Rungs, Scratch, State, Traits
+from recco.layered import coclusters, conditionals, cutpoints, priors
+from recco.layered.workspace import Link, Row, Scratch, State, Traits
 
 N_DRAWS = 6000
 
@@ -50,7 +50,7 @@ def assert_moments(draws, grid, log_density):
 
 
 @pytest.mark.parametrize("relaxation", [0.0, -0.5])
-def test_offset_and_tastes_are_a_bayesian_regression(rng, relaxation):
+def test_offset_and_factors_are_a_bayesian_regression(rng, relaxation):
     design, traits = single(rng.standard_normal((20, 16))), random_traits(18, rng)
     traits.values[15:] = 0.7, -0.2, 0.4
     # The prior given the last three traits, from the covariance rather than the precision.
@@ -70,7 +70,7 @@ def test_offset_and_tastes_are_a_bayesian_regression(rng, relaxation):
     assert_gaussian(draws, mean, posterior)
 
 
-def test_labels_and_offset_of_two_hard_layers(rng):
+def test_labels_and_offset_of_two_coclusterings(rng):
     tables, logits = single(rng.normal(0, 0.5, (2, 4, 4))), single(rng.normal(0, 0.5, (2, 4)))
     clusters = rng.integers(4, size=(2, 9), dtype=np.uint8)
     latents, roots = rng.normal(0.5, 1, 9), single(rng.uniform(0.5, 1.5, 9))
@@ -86,8 +86,8 @@ def test_labels_and_offset_of_two_hard_layers(rng):
     for _ in range(N_DRAWS):
         residuals = single(latents - effects[*labels] - traits.values[0])
         row = row_of(9, clusters=clusters, roots=roots, residuals=residuals)
-        hard_layers.redraw_labels(
-            row, labels, logits, tables, traits, single(np.zeros((3, 4))), rng
+        coclusters.redraw_labels(
+            row, labels, logits, tables, traits, np.exp(0.4), single(np.zeros((3, 4))), rng
         )
         seen[*labels] += 1 / N_DRAWS
         drawn.append(traits.values[0])
@@ -103,21 +103,21 @@ def test_log_precision(rng):
     assert_moments(draws, grid, 3 * grid - 1.25 * np.exp(grid) - (grid + 0.3) ** 2)
 
 
-def test_knots_and_latents_of_a_user_with_weights(rng):
-    rungs = Rungs(np.array([-1.0, 0, 1]), np.arange(4) - 1, np.zeros(4), 1)
+def test_cutpoints_and_latents_of_a_user_with_weights(rng):
+    link = Link(np.array([-1.0, 0, 1]), np.arange(4) - 1, np.zeros(4), 1)
     categories = rng.integers(4, size=12, dtype=np.uint8)
-    scores, sharpness = single(rng.normal(0, 1, 12)), single(rng.uniform(0.7, 1.4, 12))
-    row = row_of(12, scores=scores, sharpness=sharpness, weights=single([1, 1, 0.3] * 4))
+    scores, root_precision = single(rng.normal(0, 1, 12)), single(rng.uniform(0.7, 1.4, 12))
+    row = row_of(12, scores=scores, root_precision=root_precision, weights=single([1, 1, 0.3] * 4))
     traits = Traits(single(np.zeros(2)), single([0.1, -0.2]), single([[4, -2], [-2, 5]]))
     state = State(traits.values[None], np.zeros((1, 15)), None, np.zeros((1, 0)))
-    scratch, draws = Scratch.allocate(12, state, rungs), []
+    scratch, draws = Scratch.allocate(12, state, link), []
     for turn in range(5 * N_DRAWS):
-        thresholds.step_knots(row, categories, traits, rungs, turn % 2, scratch, rng)
+        cutpoints.step_cutpoints(row, categories, traits, link, turn % 2, scratch, rng)
         draws.append(traits.values.copy())
 
-    def bounds(stretches):
-        cuts = np.array([-np.inf, -np.exp(stretches[0]), 0, np.exp(stretches[1]), np.inf])
-        return (cuts[[categories, categories + 1]] - scores) * sharpness
+    def bounds(log_gaps):
+        cuts = np.array([-np.inf, -np.exp(log_gaps[0]), 0, np.exp(log_gaps[1]), np.inf])
+        return (cuts[[categories, categories + 1]] - scores) * root_precision
 
     grid = np.mgrid[-2.5:2:40j, -2.5:2:40j].reshape(2, -1).T
     fit = [
@@ -129,8 +129,8 @@ def test_knots_and_latents_of_a_user_with_weights(rng):
 
     latents = np.empty((N_DRAWS, 12), np.float32)
     for draw in latents:
-        thresholds.draw_latents(row, categories, traits.values, rungs, scratch, draw, rng)
-    exact = stats.truncnorm(*bounds(traits.values), scores, 1 / sharpness)
+        cutpoints.draw_latents(row, categories, traits.values, link, scratch, draw, rng)
+    exact = stats.truncnorm(*bounds(traits.values), scores, 1 / root_precision)
     assert stats.kstest(exact.cdf(latents).ravel(), "uniform").pvalue > 0.01
 
 

@@ -35,8 +35,8 @@ def test_gram_and_cholesky(count, width):
     design = np.random.default_rng(0).standard_normal((count, width), np.float32)
     square = np.eye(width, dtype=np.float32)
     expected = design.T.astype(float) @ design + square
-    algebra.add_gram(design, square)
+    algebra.add_gram(design, width, square)
     np.testing.assert_allclose(np.triu(square), np.triu(expected), atol=1e-3)
-    algebra.cholesky(square)
+    algebra.cholesky(square, width - 1)
     np.testing.assert_allclose(np.triu(square)[:-1], np.linalg.cholesky(expected).T[:-1], atol=1e-4)
     assert algebra.dot(design, 0, design, 0) == pytest.approx(design[0] @ design[0], rel=1e-5)

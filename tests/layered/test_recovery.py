@@ -10,9 +10,9 @@ from scipy.stats import norm
 from recco import LayeredPredictor, Ratings, ReccoError, Scale, use_threads
 from recco.compute.triples import Triples
 from recco.datasets import simulate
-from recco.layered.fitting import fit_layers
-from recco.layered.pilot import choose_head_start
-from recco.layered.settings import Settings
+from recco.layered.fitting import fit_posterior
+from recco.layered.pilot import with_coclusters_if_they_pay
+from recco.layered.settings import ChainSettings
 
 
 def correlation(found, planted):
@@ -25,15 +25,15 @@ def rmse(found, planted):
 
 @pytest.fixture(scope="module")
 def planted():
-    """Stars from offsets, one co-clustering, two tastes, and each user's noise and thresholds."""
+    """Stars from offsets, one co-clustering, two factors, and each user's noise and thresholds."""
     rng = np.random.default_rng(0)
     n_users, n_items = 400, 200
     offsets = rng.normal(0, 0.5, n_items)
-    tastes = rng.normal(0, 0.6, (n_users, 2)) @ rng.normal(0, 0.6, (2, n_items))
-    tastes += rng.normal(0, 0.5, (3, 3))[rng.integers(3, size=n_users)][:, np.arange(n_items) % 3]
-    scores = rng.normal(0, 0.5, (n_users, 1)) + offsets + tastes
-    noises, stretches = np.exp(rng.normal(0, 0.2, (n_users, 1))), rng.normal(0, 0.3, n_users)
-    cuts = np.array([-1.9, -1, 0, 1])[None] * np.exp(np.outer(stretches, [0, 0, 0, 1]))
+    factors = rng.normal(0, 0.6, (n_users, 2)) @ rng.normal(0, 0.6, (2, n_items))
+    factors += rng.normal(0, 0.5, (3, 3))[rng.integers(3, size=n_users)][:, np.arange(n_items) % 3]
+    scores = rng.normal(0, 0.5, (n_users, 1)) + offsets + factors
+    noises, log_gaps = np.exp(rng.normal(0, 0.2, (n_users, 1))), rng.normal(0, 0.3, n_users)
+    cuts = np.array([-1.9, -1, 0, 1])[None] * np.exp(np.outer(log_gaps, [0, 0, 0, 1]))
     stars = 1 + (
         (scores + noises * rng.standard_normal(scores.shape))[..., None] > cuts[:, None]
     ).sum(2)
@@ -45,14 +45,14 @@ def planted():
 
 def test_planted_parameters_come_back(planted):
     users, items = planted.model.parameters_.users.members, planted.model.parameters_.items.members
-    centred = planted.tastes - planted.tastes.mean(axis=0)
+    centred = planted.factors - planted.factors.mean(axis=0)
     assert (
-        correlation(users.tastes @ items.tastes.T, centred - centred.mean(axis=1)[:, None]) > 0.85
+        correlation(users.factors @ items.factors.T, centred - centred.mean(axis=1)[:, None]) > 0.85
     )
-    assert correlation(items.offsets, planted.offsets + planted.tastes.mean(axis=0)) > 0.97
-    assert correlation(users.noises, np.log(planted.noises)) > 0.7
-    assert correlation(users.stretches[:, -1], planted.stretches) > 0.75
-    assert planted.model.parameters_.nudges.gain == 0
+    assert correlation(items.offsets, planted.offsets + planted.factors.mean(axis=0)) > 0.97
+    assert correlation(users.log_noises, np.log(planted.noises)) > 0.7
+    assert correlation(users.log_gaps[:, -1], planted.log_gaps) > 0.75
+    assert planted.model.parameters_.corrections.gain == 0
 
 
 def test_chances_are_close_to_the_true_ones_and_agree_with_each_other(planted):
@@ -80,7 +80,7 @@ def test_newcomers_are_predicted_nearly_as_well_as_members(planted, axis):
 
 
 @pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
-def test_a_stranger_is_expected_to_rate_an_item_as_its_raters_did():
+def test_an_unknown_user_is_expected_to_rate_an_item_as_its_raters_did():
     rng = np.random.default_rng(0)
     users, items = np.indices((300, 40))
     suits = users % 2 == items % 2
@@ -169,7 +169,7 @@ def test_at_least_forgives_rounding_and_refuses_what_is_no_rating():
             model.predict_at_least([(2, 0)], [bad])
 
 
-def test_sequels_are_found_by_the_neighbour_layer():
+def test_sequels_are_found_by_the_neighbour_correction():
     """100 series of 3 films. Users take whole series, and like each one in a way of their own."""
     rng = np.random.default_rng(2)
     taken, liking = rng.random((1500, 100)) < 0.1, rng.standard_normal((1500, 100))
@@ -182,41 +182,43 @@ def test_sequels_are_found_by_the_neighbour_layer():
     model = model.with_ratings(late, stars[*late.T])
     errors = model.predict(test) - stars[*test.T]
 
-    nudges = model.parameters_.nudges
+    corrections = model.parameters_.corrections
     history = model.history_
-    assert not nudges.of_pairs(history.users, history.items).any()
-    model.parameters_ = replace(model.parameters_, nudges=replace(nudges, gain=0.0))
+    assert not corrections.of_pairs(history.users, history.items).any()
+    plain = replace(model.parameters_, corrections=replace(corrections, gain=0.0))
+    model = model.with_state(replace(model.state_, parameters=plain))
     plain_errors = model.predict(test) - stars[*test.T]
     for group in (test[:, 0] > 50, test[:, 0] <= 50):
         assert errors[group].std() < 0.95 * plain_errors[group].std()
 
 
 @pytest.mark.parametrize("has_groups", [True, False])
-def test_hard_layers_get_a_head_start_only_where_there_are_groups(has_groups, monkeypatch):
+def test_coclusters_are_kept_only_where_there_are_groups(has_groups, monkeypatch):
     rng = np.random.default_rng(4)
-    graded = rng.normal(0, 0.55, (600, 10)) @ rng.normal(0, 0.55, (10, 600))
-    stars, seen = rng.normal(3 + graded).round().clip(1, 5), rng.random(graded.shape) < 0.1
+    low_rank = rng.normal(0, 0.55, (600, 10)) @ rng.normal(0, 0.55, (10, 600))
+    stars, seen = rng.normal(3 + low_rank).round().clip(1, 5), rng.random(low_rank.shape) < 0.1
     log = simulate(n_users=1200).ratings if has_groups else Ratings.from_matrix(stars, mask=seen)
     chosen = []
 
     def watched(*arguments):
-        chosen.append(choose_head_start(*arguments))
+        chosen.append(with_coclusters_if_they_pay(*arguments))
         return chosen[-1]
 
-    monkeypatch.setattr("recco.layered.fitting.choose_head_start", watched)
+    monkeypatch.setattr("recco.layered.fitting.with_coclusters_if_they_pay", watched)
     LayeredPredictor(effort=0.15, random_state=0).fit(log)
-    assert (chosen[0] > 0) == has_groups
+    assert (chosen[0].n_coclusterings > 0) == (chosen[0].head_start > 0) == has_groups
 
 
-def test_hard_layers_alone_find_a_checkerboard():
+def test_coclusters_alone_find_a_checkerboard(monkeypatch):
+    monkeypatch.setattr("recco.layered.fitting.with_coclusters_if_they_pay", lambda _, s, __: s)
     rng = np.random.default_rng(3)
     signs = np.outer(np.arange(60) % 2 * 2 - 1, np.arange(40) % 2 * 2 - 1)
     rows, columns = np.nonzero(rng.random(signs.shape) < 0.6)
     likes = signs[rows, columns] + rng.standard_normal(len(rows)) > 0
     cells = Triples.from_coordinates(rows, columns, likes, None, signs.shape)
-    settings = replace(Settings.choose(len(cells), 100, 1), taste_spread=1e-3)
-    summary = fit_layers(cells, np.array([0.0, 1]), settings, rng)
-    assert correlation(summary.users.tastes @ summary.items.tastes.T, signs) > 0.95
+    settings = replace(ChainSettings.choose(cells, 1), factor_spread=1e-3)
+    posterior = fit_posterior(cells, np.array([0.0, 1]), (None, None), settings, rng)
+    assert correlation(posterior.users.factors @ posterior.items.factors.T, signs) > 0.95
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import recco
 from recco.compute.triples import Triples
-from recco.layered.distribution import Distribution
+from recco.compute.query import Query
 from recco.predictors.blend import BlendPredictor, best_share, moved
 
 
@@ -45,8 +45,7 @@ def test_it_mixes_the_two_models_as_they_are_alone(log, held_out):
 
 
 def test_a_moved_distribution_has_the_mean_asked_for(fitted):
-    summary = fitted("layered").parameters_
-    odds = Distribution.of_pairs(summary, *np.divmod(np.arange(600, dtype=np.int32), 30))
+    odds = fitted("layered").distribution_at(Query(*np.divmod(np.arange(600, dtype=np.int32), 30)))
     means = odds.mean() + 0.2 * np.sign(3 - odds.mean())
     assert_allclose(moved(odds, means).mean(), means, atol=0.005)
     assert np.isfinite(moved(odds, np.full(600, 5.0)).scores).all()

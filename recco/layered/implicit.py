@@ -1,4 +1,4 @@
-"""What a row's place in the mask says about it, before any of its ratings is read."""
+"""Implicit feedback: what a row's place in the mask says about it, whatever its ratings are."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from recco.compute.triples import Triples
 
 COUNT_POWER = 0.6
 """Between a sum over a row's cells (0) and their mean (1)."""
+N_EXTREMES = 4
+"""The range of counts leaves out this many rows at each end, so that it is no one person's."""
 
 
 @dataclass(frozen=True, eq=False)
-class Features(Record):
+class ImplicitFeatures(Record):
     """A constant, a parabola in the log count, and the row's projection on the mask's SVD."""
 
     fewest: int
@@ -27,9 +29,10 @@ class Features(Record):
     scales: Floats = array("features")
 
     @classmethod
-    def fit(cls, exposure: Exposure, cells: Triples) -> tuple[Features, Floats]:
+    def fit(cls, exposure: Exposure, cells: Triples) -> tuple[ImplicitFeatures, Floats]:
         """The recipe, and the features of the rows that it was fitted on."""
-        fewest, most = int(cells.counts.min()), int(cells.counts.max())
+        spare = min(N_EXTREMES, cells.n_rows // 10)
+        fewest, most = map(int, np.sort(cells.counts)[[spare, -1 - spare]])
         raw = _raw_features(exposure, cells, fewest, most)
         centres, scales = raw.mean(axis=0), raw.std(axis=0)
         centres[0] = 0

@@ -7,14 +7,29 @@ Nothing here checks bounds: a C-contiguous float32 row must have 16 values from 
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from recco.compute.arrays import Floats
+
 N_LANES = 16
 
 _VECTOR = ir.VectorType(ir.FloatType(), N_LANES)
+
+
+def padded(width: int) -> int:
+    """The least multiple of 16 that holds `width` values."""
+    return -(-width // N_LANES) * N_LANES
+
+
+def aligned_zeros(n_rows: int, width: int) -> Floats:
+    """A float32 matrix that starts on a cache line, and may be read 16 values past its end."""
+    memory = np.zeros(n_rows * width + 2 * N_LANES, np.float32)
+    skip = -memory.ctypes.data % 64 // 4
+    return memory[skip : skip + n_rows * width].reshape(n_rows, width)
 
 
 class Lanes(types.Type):

@@ -6,54 +6,72 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from recco.compute.arrays import UNKNOWN, Floats, Ints, take
-from recco.compute.threads import kernel, parallel_map, row_chunks
-from recco.compute.triples import Triples
+from recco.compute.arrays import Floats, Ints
+from recco.compute.query import Query
+from recco.compute.threads import kernel
 from recco.layered import normal
-from recco.layered.ladder import Ladder
-from recco.layered.summary import Population, Summary
+from recco.layered.ordinal import OrdinalScale
+from recco.layered.posterior import CovariatesOf, Posterior
+from recco.layered.scores import latent_scores
+
+SCORE_STEP = np.float32(0.1)
+"""Of the finite difference that gives the slope of a rating in its score."""
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """P(category >= c) = Phi((score - threshold[c]) / deviation), for a batch of pairs."""
 
-    ladder: Ladder
+    ordinal: OrdinalScale
     scores: Floats
     deviations: Floats
     thresholds: Floats
     """(distinct users, categories - 1)."""
     owners: Ints
     """Each pair's row in `thresholds`."""
+    shifts: Floats
+    """What stacking adds to each expected rating."""
 
     @classmethod
-    def of_pairs(cls, summary: Summary, users: Ints, items: Ints) -> Self:
+    def of(cls, posterior: Posterior, query: Query, covariates_of: CovariatesOf) -> Self:
         def both(trait: str) -> Floats:
-            return _look_up(summary.users, trait, users) + _look_up(summary.items, trait, items)
+            return users.look_up(trait, query.users) + items.look_up(trait, query.items)
 
-        interactions = _products(summary.users.tastes, summary.items.tastes, users, items)
-        interactions += summary.nudges.of_pairs(users, items)
-        interactions += _choice_effect(summary.users, users, summary.items, items)
-        interactions += _choice_effect(summary.items, items, summary.users, users)
-        distinct, owners = np.unique(users, return_inverse=True)
-        thresholds = summary.ladder.thresholds(_look_up(summary.users, "stretches", distinct))
-        deviations = np.sqrt(np.exp(both("noises")) + np.abs(both("doubts")))
-        return cls(
-            summary.ladder,
-            both("offsets") + interactions,
-            deviations,
+        users, items = posterior.users, posterior.items
+        scores, drift_variances = latent_scores(posterior, query, covariates_of)
+        variances = np.exp(both("log_noises")) + np.abs(both("variances")) + drift_variances
+        distinct, owners = np.unique(query.users, return_inverse=True)
+        thresholds = posterior.ordinal.thresholds(users.look_up("log_gaps", distinct))
+        plain = cls(
+            posterior.ordinal,
+            scores.astype(np.float32),
+            np.sqrt(variances, dtype=np.float32),
             thresholds.astype(np.float32),
             owners,
+            np.zeros(len(query)),
         )
+        if not (stacking := posterior.stacking).is_used:
+            return plain
+        shifts = stacking.level + both("shifts") - stacking.share * plain.mean()
+        # The bias model knows nothing of an item without ratings.
+        return replace(plain, shifts=shifts * (items.look_up("counts", query.items) > 0))
 
     def mean(self, values: Floats | None = None) -> Floats:
         """The expected rating, or the expectation of other rising `values` of the categories."""
-        values = self.ladder.values if values is None else values
+        if values is None:
+            return self.mean(self.ordinal.values) + self.shifts
         span = values[-1] - values[0]
         rises = (np.diff(values) / span).astype(np.float32)
         return values[0] + span * _climb(
             self.scores, self.deviations, self.thresholds, self.owners, rises
         )
+
+    def mean_and_slope(self, values: Floats | None = None) -> tuple[Floats, Floats]:
+        """`mean`, and how fast it rises with the score."""
+        mean = self.mean(values)
+        return mean, (
+            replace(self, scores=self.scores + SCORE_STEP).mean(values) - mean
+        ) / SCORE_STEP
 
     def survival(self) -> Floats:
         """(pairs, categories + 1): the chance of each category or a higher one, then 0."""
@@ -63,64 +81,29 @@ class Distribution:
 
     def at_least(self, ratings: Floats) -> Floats:
         """(pairs, ratings): the chance of each rating or a higher one."""
-        lows, highs = self.ladder.lows, self.ladder.highs
+        lows, highs = self.ordinal.lows, self.ordinal.highs
         ratings = ratings - 1e-12 * max(abs(lows[0]), abs(highs[-1]))  # so that 3 * 0.1 is 0.3
+        is_beyond = ratings <= lows[0], ratings > highs[-1]
+        ratings = ratings - self._slides
         category = np.searchsorted(highs[:-1], ratings)
         low, high = lows[category], highs[category]
         passed = (ratings > high).astype(float)
         np.divide(ratings - low, high - low, out=passed, where=(low < ratings) & (ratings <= high))
         survival = self.survival()
-        return survival[:, category] * (1 - passed) + survival[:, category + 1] * passed
+        reached, exceeded = (np.take_along_axis(survival, category + n, axis=1) for n in range(2))
+        return np.select(is_beyond, [1, 0], reached * (1 - passed) + exceeded * passed)
 
     def quantiles(self, shares: tuple[float, ...]) -> Floats:
         """(pairs, shares). Within a bin of a continuous scale, ratings are spread evenly."""
+        lows, highs = self.ordinal.lows, self.ordinal.highs
         latents = self.scores[:, None] + self.deviations[:, None] * ndtri(shares)
-        return _read_off(latents, self.thresholds, self.owners, self.ladder.lows, self.ladder.highs)
+        ratings = _read_off(latents, self.thresholds, self.owners, lows, highs)
+        return np.clip(ratings + self._slides, lows[0], highs[-1])
 
-
-def latent_residuals(summary: Summary, users: Ints, ratings: Triples) -> Triples:
-    """How far each rating of `users` is from its expectation, in units of the score.
-
-    The surprise is counted in categories, and divided by how fast the user's ratings rise with
-    their scores.
-    """
-    steps = np.arange(len(summary.ladder.values), dtype=float)
-    residuals = np.empty(len(ratings), np.float32)
-
-    def fill(chunk: tuple[int, int]) -> None:
-        cells = ratings.take_rows(np.arange(*chunk))
-        odds = Distribution.of_pairs(summary, users[chunk[0] + cells.rows], cells.columns)
-        expected = odds.mean(steps)
-        rises = replace(odds, scores=odds.scores + np.float32(0.1)).mean(steps) - expected
-        slopes = np.bincount(cells.rows, rises / 0.1)[cells.rows] / cells.counts[cells.rows]
-        surprises = summary.ladder.categorise(cells.values) - expected
-        place = slice(*ratings.starts[list(chunk)])
-        residuals[place] = surprises / np.maximum(slopes, len(steps) / 20)
-
-    parallel_map(fill, row_chunks(ratings.starts, 50_000))
-    return ratings.with_values(residuals)
-
-
-def _choice_effect(own: Population, rows: Ints, other: Population, columns: Ints) -> Floats:
-    """What it says of a little-known row that it has a rating in this column at all."""
-    counts = np.abs(_look_up(own, "counts", rows))
-    return own.sway(counts, columns) + _look_up(other, "affinities", columns) / (1 + counts)
-
-
-def _look_up(side: Population, trait: str, positions: Ints) -> Floats:
-    return take(getattr(side.members, trait), positions, getattr(side.stranger, trait))
-
-
-@kernel
-def _products(user_tastes: Floats, item_tastes: Floats, users: Ints, items: Ints) -> Floats:
-    products = np.zeros(len(users), np.float32)
-    for pair in range(len(users)):
-        if users[pair] != UNKNOWN and items[pair] != UNKNOWN:
-            user, item, total = np.uint32(users[pair]), np.uint32(items[pair]), np.float32(0)
-            for taste in range(user_tastes.shape[1]):
-                total += user_tastes[user, taste] * item_tastes[item, taste]
-            products[pair] = total
-    return products
+    @property
+    def _slides(self) -> Floats:
+        """On a continuous scale the whole distribution follows its mean. Levels stay put."""
+        return self.shifts[:, None] * self.ordinal.is_continuous
 
 
 @kernel

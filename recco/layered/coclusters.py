@@ -1,4 +1,4 @@
-"""One row's part in the hard layers, each a 4 x 4 co-clustering with a table of effects."""
+"""One row's part in the co-cluster terms, each a 4 x 4 co-clustering with a table of effects."""
 
 import math
 
@@ -18,12 +18,12 @@ def redraw_labels(
     logits: Floats,
     tables: Floats,
     traits: Traits,
+    noise_precision: float,
     totals: Floats,
     rng: Generator,
 ) -> None:
-    """Redraw a row's label in each layer with its offset integrated out, and then the offset."""
+    """Redraw a row's label in each co-clustering with its offset integrated out; then that."""
     centre, strength = conditional_prior(traits, 0)
-    noise_precision = np.exp(traits.values[row.design.shape[1] - 1])
     surplus = 0.0
     for layer in range(len(tables)):
         table, old = tables[layer], labels[layer]
@@ -37,7 +37,7 @@ def redraw_labels(
     for cluster in range(N_CLUSTERS):
         surplus += totals[0, cluster] - tables[-1, labels[-1], cluster] * totals[1, cluster]
         strength += totals[1, cluster]
-    # The caller's residuals + graded do not depend on the offset, so neither needs an update.
+    # The caller's residuals + low_rank do not depend on the offset, so neither needs an update.
     traits.values[0] = centre + surplus / strength + rng.standard_normal() / math.sqrt(strength)
 
 

@@ -1,0 +1,96 @@
+"""What a row's attributes say of its offset and its factors: regression priors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy import sparse
+
+from recco.compute.arrays import Floats
+from recco.compute.covariates import Covariates
+from recco.compute.records import Record, array
+from recco.compute.threads import parallel_map
+from recco.layered.regression import SparseRegression
+
+PRIOR, OFFSET, FACTORS = 0, 1, slice(2, None)
+"""The columns of the coefficients. PRIOR is for the offset of a row whose mask is known too."""
+MAX_FACTORS = 12
+"""The strongest factors are predicted. The rest hold too little to matter."""
+N_SWEEPS = 45
+HALF_WEIGHT_COUNT = 20
+"""Rows with many ratings are better known and more often asked about, so they count for more."""
+
+
+@dataclass(frozen=True, eq=False)
+class AttributeEffects(Record):
+    coefficients: Floats = array("features", "effects")
+    centres: Floats = array("groups", "effects")
+    """The mean effects of each group over the rows that are likely to come."""
+    spreads: Floats = array("groups", "effects")
+    """Their standard deviations."""
+
+    @classmethod
+    def none(cls) -> AttributeEffects:
+        return cls(*np.zeros((3, 0, 2), np.float32))
+
+    @classmethod
+    def fit(
+        cls,
+        covariates: Covariates,
+        prior: Floats,
+        offsets: Floats,
+        factors: Floats,
+        counts: Floats,
+        shares: Floats,
+        rng: Generator,
+    ) -> AttributeEffects:
+        """Add to the chain's `prior` coefficients what a row without a mask needs.
+
+        In the chain, attributes explain only what who-rated-what does not. A new row has nothing
+        else, so the fitted offsets and factors are regressed on the attributes alone.
+        """
+        matrix, n_groups = covariates.matrix, len(covariates.names)
+        design, weights = sparse.csc_array(matrix), counts / (counts + HALF_WEIGHT_COUNT)
+
+        def regress(job: tuple[Floats, Generator]) -> Floats:
+            targets = job[0] - np.average(job[0], weights=weights)
+            precisions = weights / (np.mean(weights * targets**2) + 1e-12)
+            regression = SparseRegression(design, covariates.groups, n_groups)
+            return regression.posterior_mean(
+                targets, precisions.astype(np.float32), N_SWEEPS, job[1]
+            )
+
+        targets = [offsets - matrix @ prior, *factors.T[:MAX_FACTORS]]
+        found = parallel_map(regress, list(zip(targets, rng.spawn(len(targets)), strict=True)))
+        coefficients = np.column_stack([prior, prior + found[0], *found[1:]]).astype(np.float32)
+        centres, spreads = np.zeros((2, n_groups, coefficients.shape[1]), np.float32)
+        for group in range(n_groups):
+            effects = _effects_of(group, covariates, coefficients)
+            centres[group] = shares @ effects
+            spreads[group] = np.sqrt(shares @ (effects - centres[group]) ** 2)
+        return cls(coefficients, centres, spreads)
+
+    def of_rows(self, covariates: Covariates | None, n_rows: int) -> Floats:
+        """(rows, effects), centred. A row without any attribute is an average one."""
+        if covariates is None or len(self.coefficients) == 0:
+            return np.zeros((n_rows, self.coefficients.shape[1]), np.float32)
+        effects = covariates.matrix @ self.coefficients - self.centres.sum(axis=0)
+        return effects * (np.diff(covariates.matrix.indptr) > 0)[:, None]
+
+    def by_group(self, covariates: Covariates) -> Floats:
+        """(groups, effects) for a single row."""
+        if covariates.matrix.nnz == 0:
+            return np.zeros_like(self.centres)
+        groups = range(len(self.centres))
+        effects = [_effects_of(group, covariates, self.coefficients)[0] for group in groups]
+        return np.array(effects) - self.centres
+
+    def is_consistent(self, n_factors: int) -> bool:
+        return 0 <= self.coefficients.shape[1] - FACTORS.start <= n_factors
+
+
+def _effects_of(group: int, covariates: Covariates, coefficients: Floats) -> Floats:
+    features = slice(*np.searchsorted(covariates.groups, [group, group + 1]))
+    return covariates.matrix[:, features] @ coefficients[features]

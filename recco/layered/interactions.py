@@ -1,0 +1,149 @@
+"""Each row's own liking for the other side's attributes, such as a reader's for one author.
+
+Such effects are too many and too rare for the factors to hold. They get a coefficient for each
+(row, feature) that the log contains, and a variance for each column of attributes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from recco.compute.arrays import Bools, Floats, Ints, take
+from recco.compute.covariates import Covariates
+from recco.compute.records import Record, array, lengths, positions
+from recco.layered.ragged import find, rows_of, spliced, starts_of
+from recco.layered.regression import SparseRegression
+from recco.layered.workspace import Residuals
+
+TESTED_ENTRIES = 400_000
+"""A column is tested on a sample of rows that gives about this many entries."""
+LEAST_EVIDENCE = 2.5
+"""As a z-score."""
+LEAST_GAIN = 2e-4
+"""A column is not worth its time unless it may explain this share of the noise."""
+MAX_ENTRIES = 10_000_000
+"""Of one side's design matrix. The columns with the most evidence come first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions(Record):
+    variances: Floats = array("features")
+    """The prior variance of a coefficient: one for all the features of a column."""
+    counts: Ints = lengths("rows", of="entries")
+    features: Ints = positions("entries", into="features")
+    coefficients: Floats = array("entries")
+
+    @classmethod
+    def none(cls, n_rows: int) -> Interactions:
+        entries = np.zeros(0, np.int32), np.zeros(0, np.float32)
+        return cls(np.zeros(0), np.zeros(n_rows, np.int64), *entries)
+
+    def of_pairs(self, rows: Ints, others: sparse.csr_array) -> sparse.csr_array:
+        """What each feature adds to each pair, given the features of the pair's other half."""
+        rows = np.repeat(rows, np.diff(others.indptr))
+        found = find(self._starts, self.features, rows, others.indices.astype(np.int32))
+        effects = others.data * take(self.coefficients, found)
+        return sparse.csr_array((effects, others.indices, others.indptr), others.shape)
+
+    def refitted(
+        self, rows: Ints, counts: Ints, others: Covariates, residuals: Floats, precisions: Floats
+    ) -> Interactions:
+        """With `rows` fitted anew by ridge regression. `others` has a row for each rating."""
+        used = self.variances > 0
+        design, owners, features = _design(rows_of(counts), _only(others.matrix, used))
+        spreads = np.sqrt(self.variances[features])
+        scaled = sparse.csr_array(design * spreads * np.sqrt(precisions)[:, None])
+        system = LinearOperator(
+            (len(spreads),) * 2, lambda x: x + scaled.T @ (scaled @ x), dtype=float
+        )
+        solved = cg(system, scaled.T @ (np.sqrt(precisions) * residuals), rtol=1e-9)[0]
+        counts, features, coefficients = spliced(
+            self.counts,
+            rows,
+            np.bincount(owners, minlength=len(rows)),
+            (self.features, features),
+            (self.coefficients, solved * spreads),
+        )
+        return replace(self, counts=counts, features=features, coefficients=coefficients)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return starts_of(self.counts)
+
+
+class InteractionTerm:
+    """The chain's state for one side's `Interactions`, over the columns that earn a place."""
+
+    def __init__(
+        self, rows: Ints, columns: Ints, others: Covariates, cells: Residuals, rng: Generator
+    ) -> None:
+        used = _worth_fitting(rows, columns, others, cells, rng)[others.groups]
+        matrix = _only(others.matrix, used)
+        design, self.owners, self.features = _design(rows, matrix[columns])
+        self.regression = SparseRegression(design, others.groups[self.features], len(others.names))
+        self.coefficient_sums = np.zeros(len(self.features), np.float32)
+        self.variance_sums, self.groups, self.rng = np.zeros(len(others.names)), others.groups, rng
+
+    def redraw(self, cells: Residuals) -> None:
+        if len(self.features):
+            moved = cells.values.copy()
+            self.regression.redraw(cells.values, cells.precisions, self.rng)
+            moved -= cells.values
+            np.add(cells.context, moved, out=cells.context)
+            np.subtract(cells.latents, moved, out=cells.latents)
+
+    def record(self) -> None:
+        self.coefficient_sums += self.regression.expected
+        self.variance_sums += self.regression.variances
+
+    def interactions(self, n_rows: int, n_draws: int) -> Interactions:
+        counts = np.bincount(self.owners, minlength=n_rows)
+        coefficients = self.coefficient_sums / n_draws
+        variances = self.variance_sums[self.groups] / n_draws
+        return Interactions(variances, counts, self.features, coefficients)
+
+
+def _worth_fitting(
+    rows: Ints, columns: Ints, others: Covariates, cells: Residuals, rng: Generator
+) -> Bools:
+    """For each group, whether the residuals of the current draw call for it."""
+    n_groups = len(others.names)
+    evidence, sizes = np.zeros(n_groups), np.zeros(n_groups)
+    counts = np.bincount(columns, minlength=others.matrix.shape[0])
+    for group in range(n_groups):
+        matrix = _only(others.matrix, others.groups == group)
+        sizes[group] = counts @ np.diff(matrix.indptr)
+        tested = np.flatnonzero(rows % (1 + int(sizes[group]) // TESTED_ENTRIES) == 0)
+        design = _design(rows[tested], matrix[columns[tested]])[0]
+        test = SparseRegression(design, np.zeros(design.shape[1], others.groups.dtype), 1)
+        (z_score,) = test.score_test(cells.values[tested], cells.precisions[tested], rng)
+        # For a weak effect, the squared error falls by about twice the squared z-score.
+        if z_score > LEAST_EVIDENCE and 2 * z_score**2 > LEAST_GAIN * len(tested):
+            evidence[group] = z_score**2 / len(tested)
+    chosen = np.zeros(n_groups, bool)
+    for group in np.argsort(-evidence)[: np.count_nonzero(evidence)]:
+        chosen[group] = sizes[chosen].sum() + sizes[group] <= MAX_ENTRIES
+    return chosen
+
+
+def _only(matrix: sparse.csr_array, features: Bools) -> sparse.csr_array:
+    """The same shape, with entries in the flagged features alone."""
+    kept = features[matrix.indices]
+    starts = starts_of(kept)[matrix.indptr]
+    return sparse.csr_array((matrix.data[kept], matrix.indices[kept], starts), matrix.shape)
+
+
+def _design(rows: Ints, others: sparse.csr_array) -> tuple[sparse.csr_array, Ints, Ints]:
+    """A column for each (row, feature) that occurs, and the row and the feature of each column."""
+    width = max(others.shape[1], 1)
+    keys = np.repeat(rows.astype(np.int64) * width, np.diff(others.indptr)) + others.indices
+    keys, places = np.unique(keys, return_inverse=True)
+    entries = others.data, places.astype(np.int32), others.indptr.astype(np.int32)
+    owners, features = np.divmod(keys, width)
+    return sparse.csr_array(entries, (len(rows), len(keys))), owners, features.astype(np.int32)

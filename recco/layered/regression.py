@@ -1,0 +1,91 @@
+"""Bayesian regression on sparse features that come in groups, each with a learnt variance.
+
+This is automatic relevance determination: a group that explains nothing loses its variance, and
+with it its coefficients.
+"""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+from scipy import sparse
+
+from recco.compute.arrays import Floats, Ints
+from recco.compute.threads import kernel
+
+STEP = 0.5
+"""The share of a Fisher scoring step that is taken, as each is worked out from one noisy draw."""
+DISCOUNT = 1.0
+"""Standard errors taken off each variance, so that many useless groups do not add up to harm."""
+
+
+class SparseRegression:
+    """target[row] ~ N(design[row] @ b, 1 / precision[row]), with b[j] ~ N(0, variance[group])."""
+
+    def __init__(self, design: sparse.sparray, groups: Ints, n_groups: int) -> None:
+        self.design, self.groups = sparse.csc_array(design), groups
+        self.variances = np.zeros(n_groups)
+        self.coefficients = np.zeros(len(groups), np.float32)
+        self.expected = np.zeros(len(groups), np.float32)
+        """The conditional means behind the latest coefficients."""
+
+    def redraw(self, residuals: Floats, precisions: Floats, rng: Generator) -> None:
+        """Draw each coefficient in turn, updating `residuals`; then refit the variances."""
+        slope, information = self._sweep(residuals, precisions, rng)
+        step = (slope - DISCOUNT * np.sqrt(2 * information)) / np.maximum(information, 1e-30)
+        self.variances = np.maximum(self.variances + STEP * step, 0)
+
+    def score_test(self, residuals: Floats, precisions: Floats, rng: Generator) -> Floats:
+        """Before any draw: for each group, the z-score of the evidence that it has a variance."""
+        slope, information = self._sweep(residuals, precisions, rng)
+        return slope / np.sqrt(np.maximum(2 * information, 1e-30))
+
+    def posterior_mean(
+        self, targets: Floats, precisions: Floats, n_sweeps: int, rng: Generator
+    ) -> Floats:
+        """Run a chain of this regression alone, and average its later two thirds."""
+        residuals, total = targets.astype(np.float32), np.zeros(len(self.groups), np.float32)
+        for sweep in range(n_sweeps):
+            self.redraw(residuals, precisions, rng)
+            total += self.expected * (sweep >= n_sweeps // 3)
+        return total / (n_sweeps - n_sweeps // 3)
+
+    def _sweep(self, residuals: Floats, precisions: Floats, rng: Generator) -> Floats:
+        design = self.design.indptr, self.design.indices, self.design.data
+        state = self.groups, self.variances, self.coefficients, self.expected
+        return _redraw_coefficients(*design, *state, residuals, precisions, rng)
+
+
+@kernel
+def _redraw_coefficients(
+    starts: Ints,
+    rows: Ints,
+    values: Floats,
+    groups: Ints,
+    variances: Floats,
+    coefficients: Floats,
+    expected: Floats,
+    residuals: Floats,
+    precisions: Floats,
+    rng: Generator,
+) -> Floats:
+    """Returns, for each group, twice the slope and twice the Fisher information in its variance."""
+    scores = np.zeros((2, len(variances)))
+    for feature in range(len(groups)):
+        group, old = groups[feature], coefficients[feature]
+        variance, strength, pull = variances[group], 0.0, 0.0
+        for entry in range(starts[feature], starts[feature + 1]):
+            weighted = precisions[rows[entry]] * values[entry]
+            strength += weighted * values[entry]
+            pull += weighted * residuals[rows[entry]]
+        prior_share = 1 / (1 + strength * variance)
+        pull = (pull + strength * old) * prior_share
+        scores[0, group] += pull * pull - strength * prior_share
+        scores[1, group] += (strength * prior_share) ** 2
+        noise = math.sqrt(variance * prior_share) * rng.standard_normal() if variance > 0 else 0.0
+        expected[feature], coefficients[feature] = variance * pull, variance * pull + noise
+        change = coefficients[feature] - old
+        if change != 0:
+            for entry in range(starts[feature], starts[feature + 1]):
+                residuals[rows[entry]] -= change * values[entry]
+    return scores
