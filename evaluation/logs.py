@@ -106,7 +106,7 @@ def score(task: Task, name: str, with_lists: bool = True) -> dict[str, float]:
         extras = "attributes"
     model = PlainContent(task, "popularity" in name) if "resemblance" in name else make_model(spec)
     model.fit(training_ratings(task, extras))
-    scores = {}
+    scores: dict[str, float] = {}
     if not isinstance(model, Ranker):
         scores |= rating_scores(task, model.predict_frame(task.test))
     if with_lists or isinstance(model, Ranker):
