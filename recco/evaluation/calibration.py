@@ -71,8 +71,19 @@ def model_sums(model: Any, test: Ratings) -> pd.DataFrame:
 def calibration_table(model: Any, test: Ratings) -> pd.DataFrame:
     """Check a fitted model's `predict_at_least` against test ratings, in ten bins of probability.
 
-    Each test rating makes one claim a level: "at least this many stars, with probability p". A row
-    gives a bin's bounds (`low`, `high`), its `count` of claims, their mean p (`predicted`), the
-    share that came true (`observed`) and its `standard_error`. Empty bins are left out.
+    Each test rating makes one claim a level: "at least this many stars, with probability p".
+
+    Parameters
+    ----------
+    model : Predictor
+        A fitted model that has a predictive distribution, such as `LayeredPredictor`.
+    test : Ratings
+        Ratings that it has not seen.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each bin that is not empty: its bounds (`low`, `high`), its `count` of claims,
+        their mean p (`predicted`), the share that came true (`observed`) and its `standard_error`.
     """
     return pooled_table([model_sums(model, test)])

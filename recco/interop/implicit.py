@@ -15,17 +15,48 @@ from recco.ratings import Ratings
 
 
 def to_implicit(ratings: Ratings, liked: float | None = None) -> tuple[Any, Any]:
-    """Two users x items `csr_matrix` of ones: (likes, seen).
+    """The ratings as implicit takes them. It reads any positive entry as a like.
 
-    implicit reads any positive entry as a like, so fit it on the first, which holds the ratings of
-    at least `liked` (by default, the top of the scale), and filter its lists with the second.
-    Rows and columns follow `ratings.user_ids` and `ratings.item_ids`.
+    Parameters
+    ----------
+    ratings : Ratings
+    liked : float, optional
+        The lowest rating that is a like. By default, the top quarter of the scale.
+
+    Returns
+    -------
+    likes, seen : scipy.sparse.csr_matrix
+        Ones, with a row for each of `ratings.user_ids` and a column for each of `item_ids`.
+        Fit on the first, and filter lists with the second.
+
+    Examples
+    --------
+    >>> likes, seen = to_implicit(Ratings.from_arrays(["ann", "ann"], ["jam", "tea"], [1, 5]))
+    >>> likes.toarray().tolist(), seen.toarray().tolist()
+    ([[0.0, 1.0]], [[1.0, 1.0]])
     """
     return _ones(likes_of(ratings, liked)), _ones(ratings.triples)
 
 
 def from_implicit(matrix: Any, user_ids: Any = None, item_ids: Any = None) -> Ratings:
-    """Each stored entry of a sparse users x items matrix as a rating. Ids default to positions."""
+    """Each stored entry of a sparse users x items matrix as a rating.
+
+    Parameters
+    ----------
+    matrix : SciPy sparse matrix
+    user_ids, item_ids : sequence, optional
+        The id of each row and column. By default, positions from 0.
+
+    Returns
+    -------
+    Ratings
+
+    Examples
+    --------
+    >>> from_implicit(sparse.csr_matrix([[0, 3]]), ["ann"], ["jam", "tea"]).to_frame()
+      user item  rating
+    0  ann  tea     3.0
+    """
     if not sparse.issparse(matrix):
         raise ReccoError("implicit's matrix is sparse. For a dense one, use Ratings.from_matrix.")
     cells = matrix.tocoo()

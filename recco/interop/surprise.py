@@ -37,6 +37,21 @@ def from_surprise(data: Any) -> Ratings:
     """The ratings of a Surprise `Dataset` or `Trainset`, under their raw ids.
 
     The scale comes from the ratings: Surprise's is 1 to 5 unless somebody thought to set it.
+
+    Parameters
+    ----------
+    data : surprise.Dataset or surprise.Trainset
+        A dataset's timestamps become the ratings' times. A trainset has none.
+
+    Returns
+    -------
+    Ratings
+
+    Examples
+    --------
+    >>> data = to_surprise(Ratings.from_arrays(["ann", "bo"], ["tea", "tea"], [2, 5]))
+    >>> from_surprise(data).values.tolist()
+    [2.0, 5.0]
     """
     if isinstance(data, surprise.Trainset):
         return Ratings.from_arrays(*map(list, zip(*data.build_testset(), strict=True)))
@@ -50,7 +65,23 @@ def from_surprise(data: Any) -> Ratings:
 
 
 def to_surprise(ratings: Ratings) -> Any:
-    """A Surprise `Dataset` of these ratings, in their order. Surprise has no weights."""
+    """A Surprise `Dataset` of these ratings, in their order.
+
+    Parameters
+    ----------
+    ratings : Ratings
+        Their weights, times and attributes are left out, as Surprise's algorithms use none.
+
+    Returns
+    -------
+    surprise.Dataset
+
+    Examples
+    --------
+    >>> data = to_surprise(Ratings.from_arrays(["ann", "bo"], ["tea", "tea"], [2, 5]))
+    >>> float(data.build_full_trainset().global_mean)
+    3.5
+    """
     reader = surprise.Reader(rating_scale=(ratings.scale.low, ratings.scale.high))
     return surprise.Dataset.load_from_df(ratings.to_frame()[["user", "item", "rating"]], reader)
 
@@ -58,8 +89,23 @@ def to_surprise(ratings: Ratings) -> Any:
 class ReccoAlgorithm(surprise.AlgoBase):
     """A recco predictor inside Surprise.
 
-    `model` is a predictor or a spec such as "bregman:scheme=4". Further keywords set its options,
-    which is how Surprise's grid search passes them. After `fit`, `predictor` is the fitted model.
+    Parameters
+    ----------
+    model : str or Predictor, default="layered"
+        A predictor, or a spec such as "bregman:scheme=4".
+    **options
+        The model's options, which is how Surprise's grid search passes them.
+
+    Attributes
+    ----------
+    predictor : Predictor
+        The model; fitted, after `fit`.
+
+    Examples
+    --------
+    >>> data = to_surprise(Ratings.from_arrays(["ann", "bo"], ["tea", "jam"], [2, 5]))
+    >>> ReccoAlgorithm("mean").fit(data.build_full_trainset()).predict("ann", "jam").est
+    3.5
     """
 
     def __init__(self, model: str | Predictor[Any] = DEFAULT_MODEL, **options: Any) -> None:
@@ -96,7 +142,24 @@ class ReccoAlgorithm(surprise.AlgoBase):
 class SurprisePredictor(Predictor[Record]):
     """A Surprise algorithm, such as `surprise.SVD()`, behind recco's interface.
 
-    `fit_seconds_` is the time of the algorithm's own `fit`.
+    Parameters
+    ----------
+    algorithm : surprise.AlgoBase
+        It is copied for each fit, and stays unfitted.
+
+    Attributes
+    ----------
+    algorithm_ : surprise.AlgoBase
+        The fitted copy.
+    fit_seconds_ : float
+        The time of the algorithm's own `fit`.
+
+    Examples
+    --------
+    >>> model = SurprisePredictor(surprise.SlopeOne())
+    >>> model = model.fit([("ann", "tea"), ("ann", "jam"), ("bo", "tea")], [2, 4, 1])
+    >>> model.predict([("bo", "jam")])
+    array([3.])
     """
 
     parameters_type = Record

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -5,6 +6,7 @@ import pandas as pd
 import pytest
 
 from recco import MeanPredictor, Ratings, ReccoError, ReccoWarning, evaluate
+from recco.ratings.intake import Intake
 from recco.ratings.times import as_days
 
 pytestmark = pytest.mark.filterwarnings("ignore::recco.errors.ReccoWarning")
@@ -106,3 +108,12 @@ def test_random_folds_of_a_timed_log_point_to_a_backtest(recwarn):
 def test_mistakes_are_explained(options, cause):
     with pytest.raises(ReccoError, match=cause):
         evaluate("mean", LOG, **options)
+
+
+def test_times_that_are_only_an_order_take_a_share_and_name_no_dates():
+    ordered = replace(Ratings.from_frame(LOG), intake=Intake(order_only=True))
+    row = evaluate("mean", ordered, by_time=30 / 121, windows=2).iloc[0]
+    assert (row["n_test"], row["n_splits"], row["test_from"]) == (30, 2, None)
+    for options in ({"by_time": "2024-04-01"}, {"horizon": "1w"}):
+        with pytest.raises(ReccoError, match="needs real dates"):
+            evaluate("mean", ordered, **options)
