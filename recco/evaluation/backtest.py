@@ -15,7 +15,7 @@ from recco.ratings.times import TIME, Times
 
 Start = float | str | date | np.datetime64
 """The latest share of the ratings, or the first date to test."""
-Horizon = str | timedelta | np.timedelta64
+Horizon = str | timedelta
 
 MAX_WINDOWS = 1_000
 """Each is a fit of every model."""
@@ -106,7 +106,7 @@ def _as_time(stamp: pd.Timestamp) -> np.datetime64:
 
 
 def _as_step(horizon: Horizon) -> pd.DateOffset | pd.Timedelta:
-    if isinstance(horizon, timedelta | np.timedelta64) and pd.Timedelta(horizon) > timedelta(0):
+    if isinstance(horizon, timedelta) and horizon > timedelta(0):
         return pd.Timedelta(horizon)
     found = _LENGTH.fullmatch(str(horizon).strip().lower())
     if found and int(found[1]) and found[2] in _UNITS:
