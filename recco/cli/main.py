@@ -3,6 +3,7 @@
 Those modules import NumPy and the rest inside their functions, so that help appears at once.
 """
 
+import errno
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -35,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command line, and raise SystemExit with its status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, `> FILE` equals `-o FILE`
+        # Whatever the locale and the system, `> FILE` equals `-o FILE`.
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     app = typer.Typer(
         add_completion=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -77,10 +79,16 @@ def _with_status(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**options: Any) -> None:
         from recco.cli.status import showing_status
+        from recco.io.output import is_closed_pipe
 
-        with showing_status():
-            command(**options)
-        sys.stdout.flush()  # a closed pipe must fail here, where Typer handles it, not at exit
+        try:
+            with showing_status():
+                command(**options)
+            sys.stdout.flush()  # a closed pipe must fail here, where Typer handles it, not at exit
+        except OSError as error:
+            raise (
+                BrokenPipeError(errno.EPIPE, error.strerror) if is_closed_pipe(error) else error
+            ) from None
 
     return run
 

@@ -44,7 +44,7 @@ ItemTable = Annotated[
 ]
 
 _DIALECT = ("separator", "header", "encoding", "sheet")
-_PAIR_OPTIONS = ("user_column", "item_column", *_DIALECT)
+_PAIR_OPTIONS = ("user_column", "item_column", "time_column", "dates", *_DIALECT)
 _MATRIX_OPTIONS = ("missing", "row_names", *_DIALECT)
 _LOG_OPTIONS = (
     *("user_column", "item_column", "rating_column", "weight_column", "time_column"),

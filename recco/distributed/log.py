@@ -6,23 +6,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from recco.bregman.matrices import TripleCells
-from recco.bregman.shards import ShardedCells
+from recco.bregman.data.matrices import TripleCells
+from recco.bregman.data.shards import ShardedCells
 from recco.compute.arrays import UNKNOWN, Floats, Ints
-from recco.distributed.pieces import Piece, pieces_of
+from recco.distributed.pieces import Piece, file_pieces, frame_piece, frame_pieces, shared_files
 from recco.distributed.tasks import DaskShards, Task, fetch, keep, later, worker_count
-from recco.errors import ReccoError
-from recco.io.logs import read_ratings, refuse_headless_parts
+from recco.io.logs import LOG, log_batches, read_ratings, refuse_headless_parts
 from recco.ratings import Ids, Ratings, Scale
-from recco.ratings.cells import Batch, as_column, in_batches, option, plain
-from recco.ratings.frames import frame_columns
-from recco.ratings.intake import Collector, Intake, Rules
-from recco.ratings.roles import ROLES, find_log
+from recco.ratings.buffers import encode_ids
+from recco.ratings.cells import Batch
+from recco.ratings.intake import Collector, Intake, NoRatings, Rules
+from recco.ratings.roles import ROLES, Roles, find_log
 from recco.ratings.scale import MAX_LEVELS, as_scale
 
 PIECES_PER_SHARD = 50
@@ -44,22 +43,15 @@ class ShardedLog:
         """From a Dask frame or from files, with the options and rules of `read_ratings`."""
         rules = {name: options[name] for name in Rules.__annotations__ if name in options}
         Collector(**rules)  # refuses bad options before any work is done
-        # A wide table may number its users by row, on from one file to the next.
-        pieces = pieces_of(source, partial(read_ratings, **options), options.get("wide", False))
-        rows = keep(
-            [later(partial(_rows, p._replace(table=None), options), p.table) for p in pieces]
-        )
-        parts = fetch([later(_intake_of, piece) for piece in rows])
-        refuse_headless_parts([facts for part in parts for facts in part.source.get("files", ())])
-
+        rows = keep([later(_with_users, piece) for piece in _pieces(source, options)])
+        refuse_headless_parts([*filter(None, fetch([later(_facts, piece) for piece in rows]))])
         shards = _deal(rows, rules)
         outlines = fetch([later(_outline, shard) for shard in shards])
-        intake = _added([*parts, *(outline.intake for outline in outlines)])
-        if any(outline.intake.n_duplicates for outline in outlines):
-            _refuse_unsettled(parts, rules.get("duplicates", "latest"))
+        intake = _added([outline.intake for outline in outlines])
         shards = [shard for shard, o in zip(shards, outlines, strict=True) if len(o.users)]
         if not (outlines := [outline for outline in outlines if len(outline.users)]):
-            raise ReccoError("The input holds no ratings.")
+            raise NoRatings("The input holds no ratings.")
+        intake.warn()
 
         user_ids = Ids(user for outline in outlines for user in outline.users)
         item_ids, _ = Ids.encode(np.concatenate([outline.items for outline in outlines]))
@@ -72,15 +64,10 @@ class ShardedLog:
 
 
 class _Rows(NamedTuple):
-    """Rows of one piece, not yet checked."""
+    """A piece, with the distinct users of each batch and each row's position among them."""
 
-    batch: Batch
-    labels: dict[str, str]
-    origin: str
-    user_ids: Ids
-    users: Ints
-    intake: Intake
-    """What a file's reader has already left out."""
+    piece: Piece
+    users: list[tuple[Ids, Ints]]
 
 
 class _Outline(NamedTuple):
@@ -116,67 +103,69 @@ def _deal(rows: Sequence[Task], rules: dict[str, Any]) -> list[Task]:
     return keep([later(partial(_collect, rules), shares) for shares in dealt])
 
 
-def _rows(piece: Piece, options: dict[str, Any], table: pd.DataFrame | Ratings) -> _Rows | None:
-    frame = table.to_frame() if isinstance(table, Ratings) else table
-    intake = table.intake if isinstance(table, Ratings) else Intake()
-    if frame.empty:
-        return None
-    columns, data = frame_columns(frame)
-    chosen = {role: options.get(f"{role}_column") if piece.is_raw else None for role in ROLES}
-    found = find_log(columns, chosen)
-    cells = [plain(as_column(data[place])) for place in found.values()]
-    batch = Batch(cells, piece.first_row + np.arange(len(frame)))
-    labels = {role: columns.label(place) for role, place in found.items()}
-    return _Rows(batch, labels, piece.origin, *Ids.encode(data[found["user"]]), intake)
+def _pieces(source: Any, options: dict[str, Any]) -> list[Task]:
+    chosen = {role: options.get(f"{role}_column") for role in ROLES}
+    if hasattr(source, "to_delayed"):
+        return frame_pieces(source, lambda columns, origin: find_log(columns, chosen, origin))
+    if not options.get("wide"):
+        return file_pieces(source, LOG, options, partial(log_batches, chosen=chosen))
+    # A wide table may number its users by row, on from one file to the next.
+    return [later(partial(_wide_piece, [file.path for file in shared_files(source)], options))]
 
 
-def _intake_of(rows: _Rows | None) -> Intake:
-    return Intake() if rows is None else rows.intake
+def _wide_piece(paths: list[str], options: dict[str, Any]) -> Piece:
+    frame = read_ratings(paths, **options).to_frame()
+    return frame_piece(lambda columns, origin: find_log(columns, {}, origin), "Rating", frame)
+
+
+def _with_users(piece: Piece) -> _Rows:
+    return _Rows(piece, [encode_ids(roles.cells(batch, "user")) for batch, roles in piece.batches])
+
+
+def _facts(rows: _Rows) -> dict[str, Any] | None:
+    facts = rows.piece.facts
+    return facts and {key: facts[key] for key in ("file", "header", "places")}
 
 
 def _added(intakes: Sequence[Intake]) -> Intake:
+    """Counts add up. Of the first faults, that of the first shard which has one stands for all."""
+    counts = ("n_blank", "n_duplicates", "n_zero_weight")
+    faults = ("first_blank", "first_duplicate")
     return Intake(
-        n_blank=sum(intake.n_blank for intake in intakes),
-        n_duplicates=sum(intake.n_duplicates for intake in intakes),
-        n_zero_weight=sum(intake.n_zero_weight for intake in intakes),
+        **{name: sum(getattr(intake, name) for intake in intakes) for name in counts},
+        **{name: next(filter(None, (getattr(i, name) for i in intakes)), None) for name in faults},
     )
 
 
-def _refuse_unsettled(parts: Sequence[Intake], rule: str) -> None:
-    """Pairs recur across pieces, and a text file's reader saw only its own share of them."""
-    if rule == "mean" and any(part.n_duplicates for part in parts):
-        raise ReccoError(
-            f"On Dask, {option('duplicates', 'mean')} needs one file, or Parquet: the means of "
-            "separate files do not give the mean of all. Convert the log, or use another rule."
-        )
-    if rule == "latest" and (doubts := [part.time_doubt for part in parts if part.time_doubt]):
-        raise ReccoError(f"Pairs recur across files, and which is later is unclear. {doubts[0]}")
-
-
-def _sample_of_users(rows: _Rows | None) -> Any:
+def _sample_of_users(rows: _Rows) -> Any:
     """Evenly spaced by rating, from the first id to the last."""
-    if rows is None:
-        return np.empty(0, object)
-    users = np.sort(rows.users[rows.users != UNKNOWN])
-    if len(users) == 0:  # any shard will do to refuse them
-        return np.array(["0"], object)
-    return rows.user_ids.texts[users[np.linspace(0, len(users) - 1, SAMPLED_USERS, dtype=int)]]
+    samples = [np.empty(0, object)]
+    for ids, positions in rows.users:
+        if len(users := np.sort(positions[positions != UNKNOWN])):
+            samples.append(
+                ids.texts[users[np.linspace(0, len(users) - 1, SAMPLED_USERS, dtype=int)]]
+            )
+        elif len(positions):  # any shard will do to refuse them
+            samples.append(np.array(["0"], object))
+    return np.concatenate(samples)
 
 
-def _split(firsts: Any, rows: _Rows) -> list[tuple[Batch, dict[str, str], str]]:
+def _split(firsts: Any, rows: _Rows) -> list[list[tuple[Batch, Roles]]]:
     """Cut before each of the ids `firsts`. Blank ids go with the first share."""
-    _, positions = Ids.encode(np.concatenate([firsts, rows.user_ids.texts]))
-    shares = np.searchsorted(positions[: len(firsts)], positions[len(firsts) :], side="right")
-    shares = np.append(shares, 0)[rows.users]
-    batches = (rows.batch.select(shares == share) for share in range(len(firsts) + 1))
-    return [(batch, rows.labels, rows.origin) for batch in batches]
+    shares: list[list[tuple[Batch, Roles]]] = [[] for _ in range(len(firsts) + 1)]
+    for (batch, roles), (ids, users) in zip(rows.piece.batches, rows.users, strict=True):
+        _, positions = Ids.encode(np.concatenate([firsts, ids.texts]))
+        owners = np.searchsorted(positions[: len(firsts)], positions[len(firsts) :], side="right")
+        owners = np.append(owners, 0)[users]
+        for number, share in enumerate(shares):
+            share.append((batch.select(owners == number), roles))
+    return shares
 
 
-def _collect(rules: Any, shares: list[tuple[Batch, dict[str, str], str]]) -> Ratings:
+def _collect(rules: Any, shares: list[list[tuple[Batch, Roles]]]) -> Ratings:
     collector = Collector(**rules)
-    for rows, labels, origin in shares:
-        for batch in in_batches(rows.columns):
-            collector.add(Batch(batch.columns, rows.lines[batch.lines]), labels, origin)
+    for batch, roles in chain.from_iterable(shares):
+        collector.add(batch, roles)
     if collector.n_rows == 0:
         intake = Intake(n_blank=collector.n_blank, n_zero_weight=collector.n_zero_weight)
         nothing = np.empty(0, np.int32)

@@ -1,77 +1,85 @@
 """The pieces of a table that workers read: partitions of a frame, row groups, or whole files."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-import pyarrow as pa
 from pyarrow import parquet
 
 from recco.distributed.tasks import Task, later
 from recco.errors import ReccoError
-from recco.io.output import is_parquet
-from recco.io.sources import expand
+from recco.io.layout import Kind
+from recco.io.paths import Part, expand, is_remote, open_file
+from recco.io.reader import open_part
+from recco.io.sources import any_error_is_damage
+from recco.io.table import Dialect, Table
+from recco.ratings.cells import Batch
+from recco.ratings.columns import Columns
+from recco.ratings.frames import frame_batches, frame_columns
+from recco.ratings.roles import Roles
 
 PIECE_ROWS = 1_000_000
 
 
 class Piece(NamedTuple):
-    table: Task
-    """A frame or, for a file that a reader has been through, whatever that reader gives."""
-    origin: str
-    """What a row's number follows in a message."""
-    first_row: int
-    is_raw: bool = True
-    """False if a reader has already found and named the columns."""
+    """Rows in Arrow, whose columns have roles and whose cells are not yet checked."""
+
+    batches: list[tuple[Batch, Roles]]
+    facts: dict[str, Any] | None = None
+    """How its file was read, if it comes from one."""
 
 
-def pieces_of(source: Any, read: Callable[[Any], Any], whole: bool = False) -> list[Piece]:
-    """Cut up a Dask frame, or files.
+def frame_pieces(frame: Any, find: Callable[[Columns, str], Roles]) -> list[Task]:
+    """A `Piece` for each partition of a Dask frame. `find` is given its columns and its origin."""
+    parts = enumerate(frame.to_delayed())
+    return [later(partial(frame_piece, find, f"Partition {n}, row"), part) for n, part in parts]
 
-    `read` is for files that are not Parquet, a worker to each; with `whole`, for all files at once.
-    """
-    if hasattr(source, "to_delayed"):
-        return [Piece(part, f"Partition {n}, row", 0) for n, part in enumerate(source.to_delayed())]
-    files = expand(source)
-    if "-" in map(str, files):
+
+def frame_piece(find: Callable[[Columns, str], Roles], origin: str, frame: Any) -> Piece:
+    if frame.empty:
+        return Piece([])
+    columns, data = frame_columns(frame)
+    return Piece(list(frame_batches(data, find(columns, origin))))
+
+
+def file_pieces(
+    paths: Any, kind: Kind, options: dict[str, Any], read: Callable[[Table], Any]
+) -> list[Task]:
+    """A `Piece` for each file, or for some row groups of it. `read` gives a table's batches."""
+    dialect = Dialect(
+        **{name: options[name] for name in Dialect.__annotations__ if name in options}
+    )
+    parts = (part for file in shared_files(paths) for part in _row_groups(file))
+    return [later(partial(_file_piece, part, kind, dialect, read)) for part in parts]
+
+
+def shared_files(paths: Any) -> list[Part]:
+    """The files by names that hold on a worker, whose working folder may be another."""
+    files = expand(paths)
+    if any(file.path == "-" for file in files):
         raise ReccoError("Dask's workers cannot read standard input. Give them files.")
-    if whole:
-        return [Piece(later(partial(read, [f.absolute() for f in files])), "Rating", 1, False)]
-    pieces: list[Piece] = []
-    for file in files:
-        if is_parquet(file):
-            pieces += _row_groups(file)
-        else:
-            pieces.append(Piece(later(partial(read, file.absolute())), f"{file}, rating", 1, False))
-    return pieces
+    return [
+        f if is_remote(f.path) else f._replace(path=str(Path(f.path).absolute())) for f in files
+    ]
 
 
-def _row_groups(file: Path) -> Iterator[Piece]:
-    with _reading(file):
-        metadata = parquet.read_metadata(file)
-    groups, first_row, n_rows = [], 0, 0
+def _file_piece(
+    part: Part, kind: Kind, dialect: Dialect, read: Callable[[Table], Iterable[tuple[Batch, Roles]]]
+) -> Piece:
+    with open_part(part, kind, dialect) as table:
+        return Piece(list(read(table)), table.facts)
+
+
+def _row_groups(file: Part) -> Iterator[Part]:
+    with open_file(file.path) as stream, any_error_is_damage(file.path):
+        metadata = parquet.read_metadata(stream) if stream.read(5) == b"PAR1\x15" else None
+    if metadata is None or metadata.num_row_groups == 0:
+        yield file
+        return
+    first = n_rows = 0
     for group in range(metadata.num_row_groups):
-        groups.append(group)
         n_rows += metadata.row_group(group).num_rows
-        if n_rows - first_row >= PIECE_ROWS or group == metadata.num_row_groups - 1:
-            frame = later(partial(_read_row_groups, file.absolute(), groups))
-            yield Piece(frame, f"{file}, row", first_row + 1)
-            groups, first_row = [], n_rows
-
-
-def _read_row_groups(file: Path, groups: list[int]) -> pd.DataFrame:
-    with _reading(file), parquet.ParquetFile(file) as opened:
-        return opened.read_row_groups(groups).to_pandas(integer_object_nulls=True)
-
-
-@contextmanager
-def _reading(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pa.ArrowException) as error:
-        raise ReccoError(
-            f"{file} cannot be read as Parquet ({error}). It must be at this path on every machine."
-        ) from None
+        if n_rows >= PIECE_ROWS or group == metadata.num_row_groups - 1:
+            yield file._replace(groups=range(first, group + 1))
+            first, n_rows = group + 1, 0

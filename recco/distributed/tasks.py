@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from recco.bregman.shards import Job
+from recco.bregman.data.shards import Job
 from recco.compute.threads import Result, thread_count, use_threads
 from recco.errors import ReccoError, require
 
@@ -52,9 +52,11 @@ def connect(address: str) -> Iterator[None]:
         try:
             yield
         except distributed.KilledWorker:
+            # Local workers share one machine's memory, so more of them have less each.
+            cure = "fewer --threads" if address == "local" else "more machines"
             raise ReccoError(
-                "Several workers died on the same task, most likely for want of memory. Use more "
-                "workers, or smaller partitions."
+                "Several workers died on the same task, most likely for want of memory. "
+                f"Use {cure}, or smaller files or partitions."
             ) from None
 
 

@@ -15,24 +15,24 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from recco.bregman.matrices import TripleCells
+from recco.bregman.data.matrices import TripleCells
 from recco.bregman.tuning import sample_rows
 from recco.compute.arrays import Ints
 from recco.compute.triples import Triples
 from recco.distributed.log import ShardedLog
-from recco.distributed.pieces import pieces_of
+from recco.distributed.pieces import Piece, file_pieces, frame_pieces
 from recco.distributed.tasks import connect, in_turn, keep, later, worker_count
 from recco.errors import ReccoError
-from recco.io.logs import read_pairs
+from recco.io.logs import PAIRS, pair_batches
 from recco.predictors.base import Predictor
 from recco.predictors.bregman import BregmanPredictor
 from recco.ratings import Ids, Ratings
-from recco.ratings.frames import frame_columns
-from recco.ratings.roles import find_pair
+from recco.ratings.queries import query_frame
+from recco.ratings.roles import find_query
 from recco.serving.contract import ListModel, Model
 from recco.serving.habits import Habits, habits_of
 from recco.serving.history import fitted_part, refuse_another_log
-from recco.serving.pairs import as_pairs, warn_of_pairs
+from recco.serving.pairs import warn_of_pairs
 from recco.serving.predicting import prediction_frame
 from recco.serving.recommending import Recommender, offered_items
 
@@ -60,10 +60,14 @@ def fit(model: Predictor[Any], ratings: Any, **options: Any) -> BregmanPredictor
 def predict(model: Predictor[Any], pairs: Any, **options: Any) -> Iterator[pd.DataFrame]:
     """`predict_frame` of each partition, in order. Unknown ids are counted once, at the end."""
     check_is_fitted(model)
-    pieces = pieces_of(pairs, partial(read_pairs, **options))
-    chosen = {role: options.get(f"{role}_column") for role in ("user", "item")}
+    chosen = {role: options.get(f"{role}_column") for role in ("user", "item", "time")}
+    if hasattr(pairs, "to_delayed"):
+        pieces = frame_pieces(pairs, lambda columns, origin: find_query(columns, chosen, origin))
+    else:
+        read = partial(pair_batches, chosen=chosen, header=options.get("header"))
+        pieces = file_pieces(pairs, PAIRS, options, read)
     (kept,) = keep([later(partial(copy.copy, model))])
-    tasks = [later(partial(_predict, chosen if p.is_raw else {}), kept, p.table) for p in pieces]
+    tasks = [later(partial(_predict, options.get("dates")), kept, piece) for piece in pieces]
     n_pairs, n_unknown, first = 0, {"user": 0, "item": 0}, None
     for frame in in_turn(tasks):
         if frame is None:
@@ -123,11 +127,10 @@ def _as_log(ratings: Any, options: dict[str, Any]) -> ShardedLog:
     return ratings if isinstance(ratings, ShardedLog) else ShardedLog.read(ratings, **options)
 
 
-def _predict(chosen: Any, model: Predictor[Any], frame: pd.DataFrame) -> pd.DataFrame | None:
-    if frame.empty:
+def _predict(dates: str | None, model: Predictor[Any], piece: Piece) -> pd.DataFrame | None:
+    if (pairs := query_frame(piece.batches, dates, keeps_integers=not piece.facts)).empty:
         return None
-    columns, data = frame_columns(frame)
-    pairs = as_pairs({role: data[place] for role, place in find_pair(columns, chosen).items()})
+    pairs.attrs["files"] = [piece.facts] if piece.facts else []
     return prediction_frame(model.served_, pairs, warns=False)
 
 

@@ -1,7 +1,9 @@
 """From bytes to blocks of whole lines."""
 
 import io
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 from charset_normalizer import from_bytes
 
@@ -13,8 +15,9 @@ from recco.ratings.cells import option
 BLOCK_CHARACTERS = 1 << 22
 
 # With more to choose from, the detector reads MovieLens's Latin-1 titles as Central European.
-# The first that fits wins: the detector's own favourite can be Windows-1252 for valid UTF-8.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "gb18030", "cp932"]
+WESTERN_LEAD = 0.5
+"""How much less messy than Windows-1252 the detector must find a text in another alphabet."""
 
 
 class Lines:
@@ -45,16 +48,23 @@ class Lines:
                 text.detach()  # the stream is the source's to close
 
     def _detect(self) -> str:
-        self._source.stream.seek(0)
+        """The detector gets the first words that are not ASCII, as ids would drown them."""
+        stream, sample = self._source.stream, self._source.head(1 << 12)
+        if b"\0" not in sample:  # UTF-16 and UTF-32 are known by their start
+            blocks = iter(lambda: stream.read(1 << 20) + stream.readline(limits.MAX_LINE), b"")
+            block = next((block for block in blocks if not block.isascii()), b"")
+            words = (word for word in re.split(rb"[\0-/:-?]+", block) if not word.isascii())
+            sample = b" ".join(islice(words, 2000))
         matches = from_bytes(
-            self._source.stream.read(),
-            cp_isolation=ENCODINGS,
-            threshold=1e9,  # ids and numbers look like noise to the detector
-            preemptive_behaviour=False,  # a "charset=" in some cell says nothing of the file
+            sample, cp_isolation=ENCODINGS, threshold=1e9, preemptive_behaviour=False
         )
         if not matches:
-            raise self._refusal("this is not UTF-8, UTF-16 or Windows-1252 text")
-        return min((match.encoding for match in matches), key=ENCODINGS.index).replace("_", "-")
+            raise self._refusal("this is not text in any usual encoding")
+        messes = {name: m.chaos for m in matches for name in m.could_be_from_charset}
+        # Unicode never decodes by accident, and stray accents or signs are no other alphabet.
+        leads = dict.fromkeys(ENCODINGS[:3], 2e9)
+        leads["cp1252"] = WESTERN_LEAD if re.search(rb"[\x80-\xff]{4}", sample) else 1e9
+        return min(messes, key=lambda name: messes[name] - leads.get(name, 0)).replace("_", "-")
 
     def _check(self, block: str) -> None:
         def line_of(index: int) -> int:

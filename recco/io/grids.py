@@ -1,7 +1,7 @@
 """Wide tables: a row and a column for each of two kinds of thing, and numbers where they meet."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ from recco.ratings.buffers import Buffer
 from recco.ratings.cells import TEXT, BadCell, Batch, as_texts, is_number, numbers, shown
 from recco.ratings.columns import SAMPLE_ROWS, Columns
 from recco.ratings.header_words import name_key, role_of
+
+Parser = Callable[[pa.Array], Floats]
 
 GRID = Kind(2, is_header_of_grid, has_row_names=True)
 
@@ -53,12 +55,12 @@ class Grid:
         return [self.header[place] for place in self.places] if self.header else None
 
 
-def read_grid(table: Table, row_names: bool | None, *, is_matrix: bool) -> Grid:
+def read_grid(table: Table, row_names: bool | None, read_ratings: Parser | None = None) -> Grid:
     """`row_names` says whether the first column names the rows; None works it out.
 
-    Unlike a table of ratings, a matrix may have labels, and its cells are kept as they were typed.
+    Without `read_ratings` it is a matrix: it may have labels, and its cells are kept as typed.
     """
-    columns = table.columns
+    columns, is_matrix = table.columns, read_ratings is None
     names_place, labels_place, aside = _set_aside(table, row_names, is_matrix)
     places = [place for place in range(columns.width) if place not in aside]
     values, lines, kept = Buffer(np.float64), Buffer(np.int64), []
@@ -69,7 +71,7 @@ def read_grid(table: Table, row_names: bool | None, *, is_matrix: bool) -> Grid:
         for collected, column in zip(texts.values(), batch.columns, strict=False):
             collected += map(str.strip, as_texts(column))
         body = Batch(batch.columns[len(texts) :], batch.lines)
-        values.add(_numbers(body, table, places))
+        values.add(_numbers(body, table, places, read_ratings or numbers))
         kept += [body] if is_matrix else []
     if not len(values):
         raise ReccoError(f"{table.name} holds no numbers.")
@@ -163,14 +165,14 @@ def _holds_only_words(columns: Columns, place: int) -> bool:
     return 2 * len(columns.cells(place)) > max(2, len(columns.sample))
 
 
-def _numbers(batch: Batch, table: Table, places: Sequence[int]) -> Floats:
+def _numbers(batch: Batch, table: Table, places: Sequence[int], parse: Parser) -> Floats:
     """Text is parsed all together, so that one decimal comma speaks for every column."""
     is_text = all(column.type == TEXT for column in batch.columns)
     pieces = [pa.concat_arrays(batch.columns)] if is_text and places else batch.columns
     parsed: list[Floats] = [np.empty(0)]
     for number, piece in enumerate(pieces):
         try:
-            parsed.append(numbers(piece))
+            parsed.append(parse(piece))
         except BadCell as bad:
             offset, row = divmod(bad.index, len(batch))
             label = table.columns.label(places[number + offset])

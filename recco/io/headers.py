@@ -9,6 +9,7 @@ from recco.errors import ReccoError
 from recco.io.layout import Cells
 from recco.ratings.cells import as_number, is_blank, is_number, is_word, shown
 from recco.ratings.header_words import name_key, names_rows, role_of
+from recco.ratings.words import in_digits, is_rating
 
 MANY_IDS = 10
 """So many distinct whole numbers in rising order are no accident."""
@@ -38,11 +39,25 @@ def is_header_of_records(first: Cells, below: Sequence[Cells]) -> bool:
         return (is_wide and not _recurs(first[:1], below)) or (
             first[0] == "" and _counts_columns(first[1:], below)
         )
-    if _recurs(first, below) or any(map(_BAD_RATING.match, first[2:3])):
+    if (
+        _recurs(first, below)
+        or any(map(_BAD_RATING.match, first[2:3]))
+        or _rates_in_words(first, below)
+    ):
         return False
+    below = [[*row[:2], *in_digits(row[2:10]), *row[10:]] for row in below]
     # A film may well be called Time or Stars.
     is_named = {"user", "item"} & set(map(role_of, first[:2])) or any(map(role_of, first[2:]))
     return bool(is_named) or words_above_numbers(first, below) or _words_above_codes(first, below)
+
+
+def _rates_in_words(first: Cells, below: Sequence[Cells]) -> bool:
+    """Whether the first row has a rating such as `up`. `liked` heads a column, unless it recurs."""
+    columns = ((first[n], {row[n] for row in below}) for n in range(2, min(len(first), 10)))
+    return any(
+        is_rating(cell) and (cell in rest or not (role_of(cell) or any(map(is_number, rest))))
+        for cell, rest in columns
+    )
 
 
 def _recurs(first: Cells, below: Sequence[Cells]) -> bool:

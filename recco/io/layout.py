@@ -1,15 +1,16 @@
 """Where a table starts among a file's first rows, and what its columns are."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from recco.errors import ReccoError
-from recco.io import limits
-from recco.io.table import Row, extent
-from recco.ratings.cells import is_blank, is_number, is_word
-from recco.ratings.columns import Columns
+from recco.io.table import Row, Table, batch_of, extent
+from recco.ratings.cells import Batch, is_blank, is_number, is_word
+from recco.ratings.columns import SAMPLE_ROWS, Columns
 from recco.ratings.header_words import role_of
+from recco.ratings.intake import NoRatings
 
 Cells = Sequence[str]
 
@@ -27,6 +28,8 @@ class Kind:
     """The usual name of such a file in an archive of several, as a pattern."""
     has_row_names: bool = False
     """Whether a header may leave out the cell above the rows' names, as R's does."""
+    has_loose_text: bool = False
+    """Whether a last column of text, after an id and numbers, may hold unquoted separators."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,8 @@ def find_layout(rows: Sequence[Row], kind: Kind, header: bool | None, name: str)
     """Lay out a table from its first rows, none of which is empty."""
     cells = [row for _, row in rows]
     if not cells:
-        raise ReccoError(f"{name} is empty.")
+        raise NoRatings(f"{name} is empty.")
     width = usual([len(row) for row in cells])
-    limits.check_size(name, width, limits.MAX_COLUMNS, "columns", "Save it with a row a value.")
     if kind.has_row_names and header is not False and _lacks_corner(cells, width):
         cells[0], header = ["", *cells[0]], True
     start = None if header is False else named_header(cells)
@@ -64,6 +66,21 @@ def find_layout(rows: Sequence[Row], kind: Kind, header: bool | None, name: str)
     width, first = len(names) if names else width, start + bool(header)
     sample = [row[:width] for row in cells[first:] if len(row) >= width]
     return Layout(Columns(names, sample, width), first)
+
+
+def table_of(
+    name: str, rows: list[Row], kind: Kind, header: bool | None, facts: dict[str, Any], unit: str
+) -> Table:
+    """A table of rows that are all at hand, none of them empty."""
+    layout = find_layout(rows[:SAMPLE_ROWS], kind, header, name)
+    data, n_lines = rows[layout.first :], rows[-1][0]
+    n_top = data[0][0] - 1 if data else n_lines
+    facts.update(n_lines=n_lines, n_top_lines=n_top, n_empty_lines=n_lines - n_top - len(data))
+
+    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+        yield batch_of(data, layout.columns.width, wanted, f"{name}, {unit}")
+
+    return Table(name, layout.columns, batches, facts, unit)
 
 
 def usual(lengths: Sequence[int]) -> int:

@@ -33,12 +33,8 @@ def check_dense(shape: Sequence[int], what: str) -> None:
     check_size(f"{what} ({sides})", math.prod(map(int, shape)), MAX_DENSE_CELLS, "cells", cure)
 
 
-def expansion_limit(packed: int) -> int:
-    return max(FREE_EXPANSION, MAX_EXPANSION * packed)
-
-
 def check_expansion(name: str, packed: int, unpacked: int) -> None:
-    if unpacked > (limit := expansion_limit(packed)):
+    if unpacked > (limit := max(FREE_EXPANSION, MAX_EXPANSION * packed)):
         raise ReccoError(
             f"{name} expands from {packed:,} to at least {unpacked:,} bytes, and the limit for an "
             f"archive of that size is {limit:,}. If it is sound, unpack it first."

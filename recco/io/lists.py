@@ -7,21 +7,25 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from recco.errors import ReccoError
 from recco.io.arrays import read_arrays
 from recco.io.headers import is_header_of_records, words_above_numbers
 from recco.io.layout import MAX_TITLE_ROWS, Cells, Kind
-from recco.io.reader import open_table, read_table
+from recco.io.reader import about, open_table, read_table
 from recco.io.sources import PathLike, open_source
 from recco.io.table import Dialect, Table
 from recco.ratings.cells import as_number, is_blank, is_number, is_word
 from recco.ratings.columns import Columns
-from recco.ratings.header_words import name_key, role_of
+from recco.ratings.header_words import name_key, names_rows, role_of
 from recco.ratings.ids import id_text
+from recco.ratings.roles import find_pair
+from recco.ratings.words import in_digits
 
 LABELS = "gnd|y|(true|class)?labels?|class(es)?|targets?|truth|categor(y|ies)|clusters?|groups?"
+_STOCK = ".*(stock|quantity|qty|inventory|onhand|availab).*"
 
 
 def read_labels(
@@ -74,19 +78,45 @@ def _below_titles(cells: list[str], n_rows: int | None) -> list[str]:
 
 
 def read_ids(path: PathLike, role: str = "item") -> list[str]:
-    """Read ids from a file with one a line, or from a table's column for that `role`."""
+    """Read ids from a file with one a line, a JSON list, or a table's column for that `role`."""
     with open_table(path, Kind(1, _heads_ids), Dialect()) as table:
-        columns = table.columns
-        if not columns.names and len(columns.sample) == 1:  # all on one line
-            return _cells(table, _filled(columns))
-        named = [n for n, name in enumerate(columns.names or ()) if role_of(name) == role]
-        named = columns.named([".*id"], named) or named or columns.named(["id"], [0])
-        if not named and len(_filled(columns)) > 1:
+        return _ids(table, role)
+
+
+def read_id_filter(path: PathLike) -> list[str] | pd.DataFrame:
+    """Read items to allow or to exclude: a list, or columns user and item for each user apart."""
+    with open_table(path, Kind(1, _heads_ids), Dialect()) as table:
+        if not {"user", "item"} <= set(map(role_of, table.columns.names or ())):
+            return _ids(table, "item")
+        with about(table):
+            cells = _cells(table, list(find_pair(table.columns, {}).values()))
+        return pd.DataFrame({"user": cells[::2], "item": cells[1::2]}, dtype=object)
+
+
+def _ids(table: Table, role: str) -> list[str]:
+    columns, filled = table.columns, _filled(table.columns)
+    if not columns.names and len(columns.sample) == 1:  # all on one line
+        return _cells(table, filled)
+    named = [n for n, name in enumerate(columns.names or ()) if role_of(name) == role]
+    named = columns.named([".*id"], named) or named or columns.named(["id"], [0])
+    if not named and len(filled) > 1:
+        raise ReccoError(
+            f"{table.name} has {columns.width} columns. Head the one with the ids {role!r}, "
+            "and put quotes around an id that holds a separator."
+        )
+    place = (named or filled)[0]
+    others = [
+        n for n in filled if n != place and columns.names and not names_rows(columns.names[n])
+    ]
+    cells = _cells(table, [place, *others], n_required=1)
+    for number, other in enumerate(others, start=1):
+        values = {*in_digits([*set(cells[number :: len(others) + 1])])} - {""}
+        if "0" in values and (values <= {"0", "1"} or columns.named([_STOCK], [other])):
             raise ReccoError(
-                f"{table.name} has {columns.width} columns. Head the one with the ids {role!r}, "
-                "and put quotes around an id that holds a separator."
+                f"{table.name} is read as a list of ids, but its {columns.label(other)} says no "
+                "for some. Keep only the rows wanted, or give the file to --items and use --where."
             )
-        return _cells(table, (named or _filled(columns))[:1])
+    return cells[:: len(others) + 1]
 
 
 def _filled(columns: Columns) -> list[int]:
@@ -114,12 +144,13 @@ def as_labels(texts: list[str], name: str) -> NDArray[Any]:
     return np.array(texts, object)
 
 
-def _cells(table: Table, places: Sequence[int]) -> list[str]:
+def _cells(table: Table, places: Sequence[int], n_required: int | None = None) -> list[str]:
+    """The cells row by row. None may be blank in the first `n_required` columns, or in any."""
     texts = []
     for batch in table.batches(places):
         for line, *cells in zip(batch.lines, *(c.to_pylist() for c in batch.columns), strict=True):
             texts += ["" if cell is None else id_text(cell) for cell in cells]
-            if "" in texts[-len(places) :]:
+            if "" in texts[-len(places) :][:n_required]:
                 raise ReccoError(
                     f"{table.origin} {line}: a blank cell. Fill it in, or delete the row."
                 )

@@ -1,28 +1,30 @@
 """Rating logs, and the pairs to predict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 import pandas as pd
 import pyarrow as pa
 
 from recco.errors import ReccoError
-from recco.io.grids import GRID
 from recco.io.headers import is_header_of_records
 from recco.io.layout import Kind
-from recco.io.reader import about, open_table
-from recco.io.sources import PathLike, expand
+from recco.io.paths import PathLike
+from recco.io.reader import about, open_tables
 from recco.io.table import Dialect, Table
-from recco.io.wide import add_wide
+from recco.io.wide import WIDE, add_wide
 from recco.ratings import Ratings
-from recco.ratings.buffers import IdBuffer, Places
 from recco.ratings.cells import TEXT, BadCell, Batch, as_number, is_number, numbers
 from recco.ratings.columns import Columns
+from recco.ratings.evidence import Guesses
 from recco.ratings.header_words import name_key, role_of
 from recco.ratings.intake import Collector, Rules
-from recco.ratings.roles import ROLES, Choice, find_log, find_pair
+from recco.ratings.queries import query_frame
+from recco.ratings.roles import ROLES, Choice, Roles, find_log, find_query
 
 LOG = Kind(3, is_header_of_records, member=r"(?i)ratings?\.\w+|u\.data|vote\.txt")
+PAIRS = Kind(2, is_header_of_records)
 
 _EACHMOVIE_HEADER = ["personid", "movieid", "score", "weight", "modified"]
 
@@ -30,6 +32,8 @@ _EACHMOVIE_HEADER = ["personid", "movieid", "score", "weight", "modified"]
 def read_ratings(
     path: PathLike | Iterable[PathLike],
     *,
+    users: Any = None,
+    items: Any = None,
     user_column: Choice = None,
     item_column: Choice = None,
     rating_column: Choice = None,
@@ -43,57 +47,126 @@ def read_ratings(
     sheet: str | int | None = None,
     **rules: Unpack[Rules],
 ) -> Ratings:
-    """Read a log from a file, from several, from a pattern, or from standard input (`-`).
+    """Read a log of ratings. The format, the columns and the scale are worked out unless given.
 
-    The format, the columns and the scale are worked out unless an option gives them; a column is
-    given by its name or by its number from 1. `wide` reads a table with a row a user and a column
-    an item. `lone_user` is the user of a file that has only items and ratings. The other options
-    are `scale`, `missing`, `duplicates` and `dates`. The result's `intake` says how it was read.
+    Parameters
+    ----------
+    path : path, or list of paths
+        A file, a pattern, a folder of parts, an address such as `s3://bucket/log`, or `-` for
+        standard input.
+    users, items : path or frame, optional
+        A table of ids and their attributes.
+    user_column, item_column, rating_column, weight_column, time_column : str or int, optional
+        A column's name, or its number from 1. "none" switches off the weight or the time.
+    wide : bool, default=False
+        Whether the table has a row a user and a column an item.
+    lone_user : str, optional
+        The user of a file that has only items and ratings.
+    separator, header, encoding, sheet : optional
+        How the file is written.
+    **rules
+        `scale`, `missing`, `duplicates` and `dates`, as for `Ratings.from_frame`.
+
+    Returns
+    -------
+    Ratings
+        Its `intake` says how it was read. Rows that were dropped also raise one `ReccoWarning`.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "ratings.csv"
+    >>> _ = path.write_text("customer;film;stars\\nann;Heat;4,5\\nbo;Heat;2\\n")
+    >>> read_ratings(path)
+    Ratings(2 ratings, 2 users, 1 items, 2 to 4.5, 2 levels)
     """
     choices = (user_column, item_column, rating_column, weight_column, time_column)
     chosen = dict(zip(ROLES, choices, strict=True))
     dialect, collector = Dialect(separator, header, encoding, sheet), Collector(**rules)
     files: list[dict[str, Any]] = []
-    kind = GRID if wide else Kind(2, LOG.is_header, LOG.member) if lone_user else LOG
-    for file in expand(path):
-        with open_table(file, kind, dialect) as table:
-            if wide:
-                add_wide(table, collector, chosen, sum(facts["n_rows"] for facts in files))
-            else:
-                _add_log(table, collector, chosen, lone_user)
+    kind = WIDE if wide else replace(LOG, min_width=2) if lone_user else LOG
+    for table in open_tables(path, kind, dialect):
+        if wide:
+            add_wide(table, collector, chosen, sum(facts["n_rows"] for facts in files))
+        else:
+            for batch, roles in log_batches(table, chosen, lone_user):
+                collector.add(batch, roles)
         files.append(table.facts)
     refuse_headless_parts(files)
     name = files[0]["file"] if len(files) == 1 else f"The log in {len(files):,} files"
-    return Ratings(**collector.finish(name, {"files": files}))
+    ratings = Ratings(**collector.finish(name, {"files": files}))
+    ratings.intake.warn()
+    return ratings.with_attributes(users, items)
 
 
-def _add_log(
-    table: Table, collector: Collector, chosen: Mapping[str, Choice], lone_user: str | None
-) -> None:
+def read_pairs(
+    path: PathLike | Iterable[PathLike],
+    *,
+    user_column: Choice = None,
+    item_column: Choice = None,
+    time_column: Choice = None,
+    dates: str | None = None,
+    **dialect: Any,
+) -> pd.DataFrame:
+    """Read the columns user and item, and time if there is one, with a row for each of the input's.
+
+    Other columns are ignored. `attrs["files"]` says how the files were read. The options are those
+    of `read_ratings`.
+    """
+    chosen, files = {"user": user_column, "item": item_column, "time": time_column}, []
+
+    def batches() -> Iterator[tuple[Batch, Roles]]:
+        for table in open_tables(path, PAIRS, Dialect(**dialect)):
+            files.append(table.facts)
+            yield from pair_batches(table, chosen, dialect.get("header"))
+
+    if (pairs := query_frame(batches(), dates)).empty:
+        raise ReccoError(f"{files[0]['file']} holds no pairs.")
+    refuse_headless_parts(files)
+    pairs.attrs["files"] = files
+    return pairs
+
+
+def log_batches(
+    table: Table, chosen: Mapping[str, Choice], lone_user: str | None = None
+) -> Iterator[tuple[Batch, Roles]]:
+    """The columns of a log that have a role. Dask's workers read their parts with this too."""
     columns = table.columns
     is_eachmovie = not any(chosen.values()) and _is_eachmovie(columns)
     is_lone = lone_user is not None and not chosen["user"] and _lacks_users(columns)
-    with about(table):
-        found = (
-            dict(zip(ROLES, range(5), strict=True))
-            if is_eachmovie
-            else find_log(columns, chosen, has_users=not is_lone)
-        )
-    labels = {role: columns.label(place) for role, place in found.items()}
-    table.facts["columns"] = {role: columns.name(place) for role, place in found.items()}
-    table.facts.update(places=[found[role] for role in found if role in ROLES[:3]], n_rows=0)
     if is_eachmovie:
-        table.facts["is_eachmovie"] = True
-        collector.dates = collector.dates or "month-first"
-    for batch in table.batches(list(found.values())):
-        table.facts["n_rows"] += len(batch)
+        chosen, table.facts["is_eachmovie"] = dict(zip(ROLES, range(1, 6), strict=True)), True
+    with about(table):
+        roles = find_log(columns, chosen, table.origin, has_users=not is_lone)
+    roles = replace(roles, dates="month-first") if is_eachmovie else roles
+    if is_lone:  # one person may well give the same rating throughout
+        roles = replace(roles, labels=roles.labels | {"user": "the user"}, guesses=Guesses())
+    for batch in _batches(table, roles):
         cells = list(batch.columns)
         if is_eachmovie:
             cells[2] = _in_stars(cells[2])
         if is_lone:
             cells.append(pa.repeat(pa.scalar(lone_user, TEXT), len(batch)))
-            labels["user"] = "the user"
-        collector.add(Batch(cells, batch.lines), labels, table.origin)
+        yield Batch(cells, batch.lines), roles
+
+
+def pair_batches(
+    table: Table, chosen: Mapping[str, Choice], header: bool | None
+) -> Iterator[tuple[Batch, Roles]]:
+    with about(table):
+        roles = find_query(table.columns, chosen, table.origin)
+    if header is None and not table.facts["header"] and table.columns.sample:
+        first = table.columns.sample[0]
+        table.facts["first_pair"] = [first[roles.places[role]].strip() for role in ROLES[:2]]
+    return ((batch, roles) for batch in _batches(table, roles))
+
+
+def _batches(table: Table, roles: Roles) -> Iterator[Batch]:
+    names = {role: table.columns.name(place) for role, place in roles.places.items()}
+    places = [roles.places.get(role) for role in ROLES[:3]]
+    table.facts.update(columns=names, places=places, n_rows=0)
+    for batch in table.batches(list(roles.places.values())):
+        table.facts["n_rows"] += len(batch)
+        yield batch
 
 
 def refuse_headless_parts(files: list[dict[str, Any]]) -> None:
@@ -127,35 +200,3 @@ def _in_stars(scores: pa.Array) -> pa.Array:
         return pa.array((5 * numbers(scores)).round(9))
     except BadCell:
         return scores  # the collector refuses it, and knows the line
-
-
-def read_pairs(
-    path: PathLike | Iterable[PathLike],
-    *,
-    user_column: Choice = None,
-    item_column: Choice = None,
-    **dialect: Any,
-) -> pd.DataFrame:
-    """Read the columns user and item, a row for each row of the input. Other columns are ignored.
-
-    `attrs["files"]` says how they were read. The dialect's options are those of `read_ratings`.
-    """
-    buffers, places, files = {role: IdBuffer(role) for role in ROLES[:2]}, Places(), []
-    for file in expand(path):
-        with open_table(file, Kind(2, is_header_of_records), Dialect(**dialect)) as table:
-            with about(table):
-                found = find_pair(table.columns, {"user": user_column, "item": item_column})
-            n_before = places.n_rows
-            for batch in table.batches(list(found.values())):
-                places.add(table.origin, batch.lines)
-                for buffer, column in zip(buffers.values(), batch.columns, strict=True):
-                    buffer.add(column)
-        table.facts["columns"] = {role: table.columns.name(n) for role, n in found.items()}
-        table.facts["n_rows"] = places.n_rows - n_before
-        files.append(table.facts)
-    if not places.n_rows:
-        raise ReccoError(f"{files[0]['file']} holds no pairs.")
-    taken = {role: buffer.take(places) for role, buffer in buffers.items()}
-    pairs = pd.DataFrame({role: ids.texts[positions] for role, (ids, positions) in taken.items()})
-    pairs.attrs["files"] = files
-    return pairs

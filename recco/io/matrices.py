@@ -1,6 +1,5 @@
 """Matrices to cluster or to complete."""
 
-import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -19,12 +19,19 @@ from recco.io.arrays import read_arrays
 from recco.io.grids import GRID, Grid, read_grid
 from recco.io.lists import LABELS, as_labels, as_names, is_list
 from recco.io.lists import read_labels as read_labels
-from recco.io.output import atomic_path, is_parquet, separator_for, text_output, write_table
+from recco.io.output import (
+    atomic_path,
+    csv_lines,
+    defused,
+    is_parquet,
+    separator_for,
+    text_output,
+    write_table,
+)
 from recco.io.reader import read_table
 from recco.io.sources import PathLike, open_source
 from recco.io.table import Dialect
-from recco.io.text import defused_id
-from recco.ratings.cells import as_texts
+from recco.ratings.cells import BATCH_ROWS, TEXT, as_texts
 from recco.ratings.header_words import name_key
 from recco.ratings.intake import Missing, missing_values
 
@@ -59,7 +66,7 @@ def read_matrix(
             matrix = _among_arrays(arrays, source.name)
         else:
             table = read_table(source, GRID, Dialect(**dialect))
-            grid = read_grid(table, row_names, is_matrix=True)
+            grid = read_grid(table, row_names)
             column = None if grid.labels_place is None else grid.texts[grid.labels_place]
             labels = as_labels(column, source.name) if column else None
             matrix = Matrix(grid.values, grid.row_names, grid.column_names, labels, grid)
@@ -130,26 +137,27 @@ def write_completed(matrix: Matrix, filled: Floats, path: PathLike | None) -> No
     had_semicolons = grid and grid.table.facts.get("separator") == ";"
     separator = ";" if had_semicolons and separator_for(path) == "," else separator_for(path)
     with text_output(path) as text:
-        writer = csv.writer(text, delimiter=separator, lineterminator="\n")
         if header:
-            writer.writerow(map(defused_id, header))
-        for number, cells in enumerate(_completed_rows(matrix, filled)):
-            for place, column in texts.items():
-                cells.insert(place, defused_id(column[number]))
-            writer.writerow(cells)
+            text.write(csv_lines([defused([name]) for name in header], separator))
+        n_done = 0
+        for columns in _completed_columns(matrix, filled):
+            n_rows = len(columns[0])
+            for place, names in texts.items():
+                columns.insert(place, defused(names[n_done : n_done + n_rows]))
+            text.write(csv_lines(columns, separator))
+            n_done += n_rows
 
 
-def _completed_rows(matrix: Matrix, filled: Floats) -> Iterator[list[str]]:
+def _completed_columns(matrix: Matrix, filled: Floats) -> Iterator[list[pa.Array]]:
+    """Some rows at a time."""
     if matrix.grid is None:
-        yield from ([repr(value).removesuffix(".0") for value in row.tolist()] for row in filled)
+        for rows in np.array_split(filled, 1 + filled.size // BATCH_ROWS):
+            yield [*map(pa.array, rows.T)]
         return
-    n_done = 0
+    rows = slice(0)
     for batch in matrix.grid.cells:
-        columns = [as_texts(column) for column in batch.columns[: filled.shape[1]]]
-        mark = "," if any("," in "".join(column) for column in columns) else "."
-        for number, typed in enumerate(zip(*columns, strict=True), start=n_done):
-            cells = list(typed)
-            for place in np.flatnonzero(np.isnan(matrix.values[number])):
-                cells[place] = f"{filled[number, place]:.8g}".replace(".", mark)
-            yield cells
-        n_done += len(batch)
+        rows = slice(rows.stop, rows.stop + len(batch))
+        typed = np.array([as_texts(column) for column in batch.columns[: filled.shape[1]]], object)
+        mark, gaps = "," if "," in "".join(typed.flat) else ".", np.isnan(matrix.values[rows]).T
+        typed[gaps] = [f"{value:.8g}".replace(".", mark) for value in filled[rows].T[gaps]]
+        yield [pa.array(column, TEXT) for column in typed]

@@ -1,6 +1,8 @@
 """Writing results: whole or not at all, never over an input, and never as a formula."""
 
+import errno
 import gzip
+import io
 import os
 import secrets
 import shutil
@@ -14,9 +16,10 @@ from typing import IO, Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv, parquet
 
 from recco.errors import ReccoError
-from recco.io.sources import PathLike, expand
+from recco.io.paths import PathLike, as_name, expand, is_remote
 from recco.io.text import FORMULA_ID, FORMULA_TEXT
 from recco.ratings.cells import TEXT, as_column, plain
 
@@ -27,6 +30,8 @@ def check_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) 
     """Refuse, before any long work, an output that cannot be written or that is also an input."""
     if path is None or str(path) == "-":
         return
+    if is_remote(str(path)):
+        raise ReccoError(f"Cannot write to {as_name(path)}. Name a file here, and copy it there.")
     target = Path(path).expanduser()
     with _explained(path):
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -37,11 +42,15 @@ def check_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) 
             raise ReccoError(f"Cannot write {path} as a workbook. Name it .csv, which Excel opens.")
         if not target.parent.is_dir():
             raise ReccoError(f"Cannot write {path}: there is no folder {target.parent}.")
-        sources = (file for source in inputs if source is not None for file in expand(source))
+        sources = (
+            Path(part.path) for source in inputs if source is not None for part in expand(source)
+        )
         if target.is_file() and any(s.exists() and target.samefile(s) for s in sources):
             raise ReccoError(f"The output {path} is also an input. Choose another name for it.")
         if target.exists() and not os.access(target, os.W_OK):
             raise ReccoError(f"Cannot write {path}: it is read-only. Choose another name.")
+        if target.is_file():
+            target.open("rb+").close()  # Windows refuses this while Excel has the file open
         if not _is_stream(target):
             _create_beside(target.resolve()).unlink()
 
@@ -63,7 +72,13 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             yield temporary
             with temporary.open("rb+") as written:
                 os.fsync(written.fileno())
-            temporary.replace(target)
+            try:
+                temporary.replace(target)
+            except (
+                PermissionError
+            ):  # it was opened since the check, and the work may have been long
+                spare = temporary.rename(target.with_name(f"{secrets.token_hex(2)}-{target.name}"))
+                raise ReccoError(f"{path} is in use, so the result is in {spare}.") from None
         finally:
             temporary.unlink(missing_ok=True)
 
@@ -82,8 +97,9 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | N
     with text_output(path) as stream:
         for number, piece in enumerate(pieces):
             if number == 0:
-                stream.write(_csv_lines([("id", [str(name)]) for name in piece], separator))
-            stream.write(_csv_lines(piece.items(), separator))
+                stream.write(csv_lines([defused([str(name)]) for name in piece], separator))
+            columns = [defused(cells, is_id=name in ID_COLUMNS) for name, cells in piece.items()]
+            stream.write(csv_lines(columns, separator))
 
 
 def is_parquet(path: PathLike | None) -> bool:
@@ -102,39 +118,37 @@ def text_output(path: PathLike | None) -> Iterator[IO[str]]:
             yield sys.stdout
             sys.stdout.flush()
         return
-    opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    with (
-        atomic_path(path) as temporary,
-        opener(temporary, "wt", encoding="utf-8", newline="") as stream,
-    ):
-        yield stream
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        is_packed = Path(path).suffix.lower() == ".gz"
+        stream = gzip.GzipFile(Path(path).name, "wb", fileobj=file, mtime=0) if is_packed else file
+        with io.TextIOWrapper(stream, "utf-8", newline="") as text:
+            yield text
 
 
-def _csv_lines(columns: Iterable[tuple[Any, Any]], separator: str) -> str:
-    """Built by Arrow, which is several times faster than pandas at spelling numbers."""
+def defused(values: Any, is_id: bool = True) -> pa.Array:
+    """A column in which text that a spreadsheet would run has a leading apostrophe."""
+    if (column := plain(as_column(values))).type != TEXT:
+        return column
+    runs = pc.match_substring_regex(column, FORMULA_ID if is_id else FORMULA_TEXT)
+    return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
-    def joined(*parts: Any, between: str = "") -> pa.Array:
-        typed = (pa.scalar(p, TEXT) if isinstance(p, str) else p for p in (*parts, between))
-        return pc.binary_join_element_wise(*typed)
 
-    fields = []
-    for name, values in columns:
-        column = plain(as_column(values))
-        cells = column.cast(TEXT).fill_null("")
-        if column.type == TEXT:
-            formula = FORMULA_ID if name in ID_COLUMNS else FORMULA_TEXT
-            cells = pc.if_else(pc.match_substring_regex(cells, formula), joined("'", cells), cells)
-            quoted = joined('"', pc.replace_substring(cells, '"', '""'), '"')
-            cells = pc.if_else(
-                pc.match_substring_regex(cells, f'["\r\n{separator}]'), quoted, cells
-            )
-        fields.append(cells)
-    return "".join(joined(joined(*fields, between=separator), "\n").to_pylist())
+def csv_lines(columns: list[pa.Array], separator: str) -> str:
+    """Rows of CSV. Arrow quotes all their text or none, so it is none unless some cell needs it."""
+    table = pa.table(columns, list(map(str, range(len(columns)))))
+
+    def written(quoting: str) -> str:
+        options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+        csv.write_csv(table, buffer := pa.BufferOutputStream(), options)
+        return buffer.getvalue().to_pybytes().decode()
+
+    try:
+        return written("none")
+    except pa.ArrowInvalid:
+        return written("needed")
 
 
 def _write_parquet(pieces: Iterator[pd.DataFrame], path: Path) -> None:
-    from pyarrow import parquet
-
     tables = (pa.Table.from_pandas(piece, preserve_index=False) for piece in pieces)
     first = next(tables)
     # Arrow cannot tell what an empty column of objects holds. Ours hold text.
@@ -142,6 +156,12 @@ def _write_parquet(pieces: Iterator[pd.DataFrame], path: Path) -> None:
     with parquet.ParquetWriter(path, schema.with_metadata(first.schema.metadata)) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(schema))
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument."""
+    is_invalid = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def _is_stream(path: Path) -> bool:
@@ -160,7 +180,7 @@ def _create_beside(target: Path) -> Path:
 def _explained(path: PathLike) -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:
-        raise  # the reader has had enough, which is nobody's mistake
     except OSError as error:
+        if is_closed_pipe(error):
+            raise  # the reader has had enough, which is nobody's mistake
         raise ReccoError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -1,18 +1,24 @@
 """The one reader under logs, pairs, titles, matrices and labels."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 
+import pyarrow as pa
+
 from recco.errors import ReccoError
+from recco.io.columnar import feather_table, parquet_table
 from recco.io.decoding import Lines
 from recco.io.delimited import delimited_table
 from recco.io.json_lines import json_table
 from recco.io.layout import Kind
+from recco.io.paths import Part, expand
+from recco.io.sheets import sheet_table
 from recco.io.sources import PathLike, Source, open_source, open_zip
 from recco.io.table import Dialect, Table
-from recco.ratings.cells import Batch
+from recco.ratings.cells import TEXT, Batch
+from recco.ratings.columns import Columns
 
 _OTHER_FORMATS = {
     rb"\x80[\x02-\x05]": "a pickle, which could run code",
@@ -21,12 +27,11 @@ _OTHER_FORMATS = {
     rb"%%MatrixMarket": "a Matrix Market file",
     rb"%PDF-": "a PDF",
     rb"SQLite format": "a database",
-    rb"ARROW1": "an Arrow file",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd",
     rb"(?s).{257}ustar": "a tar archive",
     rb"(?i)\s*<(!doctype html|html)": "a web page, perhaps from a failed download",
     rb"version https://git-lfs": "a Git LFS pointer, not the file that it points to",
 }
+_JSON = re.compile(r'\s*(?:[#/`].*\s*)?(\[\s*)?\{\s*"|\s*\[[\s\[]*("|[-0-9.]+\s*(,|\]\s*\Z))')
 
 
 @contextmanager
@@ -35,7 +40,22 @@ def open_table(path: PathLike, kind: Kind, dialect: Dialect) -> Iterator[Table]:
         yield read_table(source, kind, dialect)
 
 
-def read_table(source: Source, kind: Kind, dialect: Dialect) -> Table:
+def open_tables(
+    paths: PathLike | Iterable[PathLike], kind: Kind, dialect: Dialect
+) -> Iterator[Table]:
+    """Each file that some paths, patterns or folders name. It is closed when the next is opened."""
+    for part in expand(paths):
+        with open_part(part, kind, dialect) as table:
+            yield table
+
+
+@contextmanager
+def open_part(part: Part, kind: Kind, dialect: Dialect) -> Iterator[Table]:
+    with open_source(part.path, kind.member) as source:
+        yield _with_keys(read_table(source, kind, dialect, part.groups), part.keys)
+
+
+def read_table(source: Source, kind: Kind, dialect: Dialect, groups: range | None = None) -> Table:
     head = source.head(300)
     for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, head):
@@ -43,12 +63,10 @@ def read_table(source: Source, kind: Kind, dialect: Dialect) -> Table:
                 f"{source.name} is {what}. This needs a table, such as CSV or Parquet."
             )
     if re.match(rb"PAR1[^ -~]", head):
-        from recco.io.parquet import parquet_table
-
-        table = parquet_table(source)
+        table = parquet_table(source, groups)
+    elif head.startswith(b"ARROW1\0"):
+        table = feather_table(source)
     elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from recco.io.sheets import sheet_table
-
         if head.startswith(b"PK") and any(n.endswith(".npy") for n in open_zip(source).namelist()):
             raise ReccoError(f"{source.name} holds a model or arrays. This needs a table.")
         table = sheet_table(source, kind, dialect)
@@ -67,13 +85,34 @@ def about(table: Table) -> Iterator[None]:
         raise ReccoError(f"{table.name}: {error}") from None
 
 
+def _with_keys(table: Table, keys: dict[str, str]) -> Table:
+    """Add the columns that the file's folders give, unless it has them itself."""
+    own, read = table.columns, table.batches
+    if keys := {name: value for name, value in keys.items() if name not in (own.names or ())}:
+        values = ["" if v == "__HIVE_DEFAULT_PARTITION__" else v for v in keys.values()]
+
+        def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+            for batch in read([place for place in wanted if place < own.width] or [0]):
+                columns = iter(batch.columns)
+                keyed = [pa.repeat(pa.scalar(value, TEXT), len(batch)) for value in values]
+                yield Batch(
+                    [next(columns) if n < own.width else keyed[n - own.width] for n in wanted],
+                    batch.lines,
+                )
+
+        names = [*(own.names or map(own.name, range(own.width))), *keys]
+        table.columns = Columns(names, [[*row, *values] for row in own.sample], len(names))
+        table.batches = batches
+    return table
+
+
 def _text_table(source: Source, kind: Kind, dialect: Dialect) -> Table:
     lines = Lines(source, dialect.encoding)
     rest = iter(lines)
     first = next(rest, "")
     blocks = chain([first], rest)
-    if start := re.match(r'\s*(?:[#/`].*\s*)?(\[\s*)?\{\s*"', first[:4096]):
-        table = json_table(source.name, blocks, is_array=bool(start[1]))
+    if _JSON.match(first[:4096]):
+        table = json_table(source.name, blocks, kind, first.lstrip().startswith("["))
     else:
         table = delimited_table(source.name, blocks, kind, dialect)
     read = table.batches

@@ -1,34 +1,35 @@
-"""From a path to bytes: patterns, standard input, and compressed files."""
+"""From a file's name to its bytes: standard input, and compressed files."""
 
 import bz2
-import glob
+import errno
 import gzip
 import lzma
 import os
 import re
-import shutil
 import sys
 import tempfile
 import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import IO, Any
+
+import pyarrow as pa
 
 from recco.errors import ReccoError
 from recco.io import limits
+from recco.io.paths import PathLike as PathLike
+from recco.io.paths import as_name, open_file
 
-PathLike = str | os.PathLike[str]
-
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
-"""What reading a damaged file or archive raises."""
+IN_MEMORY = 1 << 26
+"""Bytes of a pipe or an unpacked file that are held in memory; more go to a temporary file."""
 
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
     "gzip": (b"\x1f\x8b", gzip.open),
     "bzip2": (b"BZh[1-9]1AY&SY", bz2.open),
     "xz": (b"\xfd7zXZ\x00", lzma.open),
+    "zstd": (b"\\(\xb5/\xfd", lambda stream: pa.CompressedInputStream(stream, "zstd")),
 }
 _NOT_DATA = re.compile(r"(?i)(.*/)?(__MACOSX/.*|[._][^/]*|(readme|licen[cs]e)[^/]*|)")
 _PARTS_OF_ONE_FILE = re.compile(r"\[Content_Types\]\.xml|mimetype|.*\.npy")
@@ -55,57 +56,18 @@ class Source:
         return size
 
 
-def expand(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    """The files that some paths name. A path may be a pattern, or a folder of Parquet parts."""
-    are_several = isinstance(paths, list | tuple | Iterator) and not hasattr(paths, "read")
-    given: Any = paths if are_several else [paths]
-    files: list[Path] = []
-    for path in map(_as_path, given):
-        if os.path.isdir(path):  # noqa: PTH112 (unlike Path's, these never raise)
-            files += _in_order(path.rglob("[!._]*.parquet")) or [path]
-        elif os.path.lexists(path):
-            files.append(path)
-        else:
-            files += _in_order(map(Path, glob.glob(str(path)))) or [path]  # noqa: PTH207
-    if not files:
-        raise ReccoError("No file was given.")
-    return files
-
-
-def _as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise ReccoError(f"Expected the path of a file, not this {type(path).__name__}.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
-def _in_order(paths: Iterable[Path]) -> list[Path]:
-    """Part 2 comes before part 10, since a later row outranks an earlier one."""
-    return sorted(paths, key=lambda path: re.sub("[0-9]+", lambda n: n[0].zfill(20), str(path)))
-
-
 @contextmanager
 def open_source(path: PathLike, member: str | None = None) -> Iterator[Source]:
     """Open a file, or standard input for `-`. `member` picks among the files of a zip archive."""
-    is_dash = str(path) == "-"
-    name = "standard input" if is_dash else str(path)
+    is_dash = (name := as_name(path)) == "-"
+    name = "standard input" if is_dash else name
     with ExitStack() as stack:
-        try:
-            stream = sys.stdin.buffer if is_dash else stack.enter_context(_as_path(path).open("rb"))
-        except OSError as error:
-            cure = "Name a file in it" if isinstance(error, IsADirectoryError) else "Check the path"
-            raise ReccoError(f"Cannot read {name}: {error.strerror}. {cure}.") from None
-        try:
+        stream = sys.stdin.buffer if is_dash else stack.enter_context(open_file(name))
+        with any_error_is_damage(name):
             if is_dash or not stream.seekable():
-                piped, stream = stream, stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(piped, stream)
-            yield _unpacked(Source(name, stream), member, stack)
-        except _DAMAGE as error:
-            raise _damaged(name, error) from None
-
-
-def _damaged(name: str, error: Exception) -> ReccoError:
-    cause = " ".join(str(error).split())[:200] or type(error).__name__
-    return ReccoError(f"{name} is damaged or cut short ({cause}). Copy or save it again.")
+                stream = _copied(stream, stack, name)
+            source = _unpacked(Source(name, stream), member, stack)
+        yield source
 
 
 @contextmanager
@@ -116,7 +78,14 @@ def any_error_is_damage(name: str) -> Iterator[None]:
     except (ReccoError, MemoryError):
         raise
     except Exception as error:
-        raise _damaged(name, error) from None
+        if getattr(error, "errno", None) == errno.ENOSPC:
+            raise ReccoError(
+                f"There is no room to unpack {name}. Point TMPDIR elsewhere."
+            ) from None
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise ReccoError(
+            f"{name} is damaged or cut short ({cause}). Copy or save it again."
+        ) from None
 
 
 def open_zip(source: Source) -> zipfile.ZipFile:
@@ -134,11 +103,8 @@ def _unpacked(source: Source, member: str | None, stack: ExitStack) -> Source:
     for compression, (magic, opener) in _COMPRESSIONS.items():
         if re.match(magic, source.head()):
             packed = source.size()
-            unpacked = Source(source.name, stack.enter_context(opener(source.stream)), compression)
-            # These formats declare no size, and skipping ahead finds it far faster than parsing.
-            reached = unpacked.stream.seek(limits.expansion_limit(packed) + 1)
-            limits.check_expansion(source.name, packed, reached)
-            return unpacked
+            unpacked = _copied(opener(source.stream), stack, source.name, packed)
+            return Source(source.name, unpacked, compression)
     if not source.head().startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return source
     archive = stack.enter_context(open_zip(source))
@@ -151,4 +117,15 @@ def _unpacked(source: Source, member: str | None, stack: ExitStack) -> Source:
             f"{source.name} holds {len(names):,} files ({', '.join(names[:8])}). "
             "Unpack it, and name the one to read."
         )
-    return Source(f"{source.name}/{chosen[0]}", stack.enter_context(archive.open(chosen[0])), "zip")
+    name = f"{source.name}/{chosen[0]}"
+    return Source(name, _copied(archive.open(chosen[0]), stack, name), "zip")
+
+
+def _copied(stream: IO[bytes], stack: ExitStack, name: str, packed: int | None = None) -> IO[bytes]:
+    """A copy that can seek. It also finds damage, and a bomb, before anything is parsed."""
+    copy = stack.enter_context(tempfile.SpooledTemporaryFile(IN_MEMORY))  # noqa: SIM115
+    while block := stream.read(1 << 20):
+        copy.write(block)
+        if packed is not None:
+            limits.check_expansion(name, packed, copy.tell())
+    return copy

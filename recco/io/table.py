@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -53,20 +52,19 @@ def extent(cells: Sequence[str]) -> int:
     return length
 
 
+def wrong_width(place: str, count: int, width: int) -> ReccoError:
+    cure = (
+        "Fill in the rest, or delete the row."
+        if count < width
+        else "Put quotes around a value that holds the separator, such as a decimal comma."
+    )
+    return ReccoError(f"{place}: {counted(count, 'field')} where there should be {width}. {cure}")
+
+
 def batch_of(rows: Sequence[Row], width: int, wanted: Sequence[int], origin: str) -> Batch:
     """Turn rows into columns. A row may differ from `width` only by empty cells past it."""
     for line, cells in rows:
-        if len(cells) != width and (len(cells) < width or extent(cells) > width):
-            cure = (
-                "Fill in the rest, or delete the row."
-                if len(cells) < width
-                else "Put quotes around a value that holds the separator, such as a decimal comma."
-            )
-            count = len(cells) if len(cells) < width else extent(cells)
-            raise ReccoError(
-                f"{origin} {line}: {counted(count, 'field')} where there should be {width}. {cure}"
-            )
-    by_column = list(zip(*(cells for _, cells in rows), strict=False)) or [()] * width
-    cells = pa.array(list(chain.from_iterable(by_column[place] for place in wanted)), TEXT)
-    columns = [cells.slice(number * len(rows), len(rows)) for number in range(len(wanted))]
+        if len(cells) < width or extent(cells) > width:
+            raise wrong_width(f"{origin} {line}", min(len(cells), max(width, extent(cells))), width)
+    columns = [pa.array([cells[place] for _, cells in rows], TEXT) for place in wanted]
     return Batch(columns, np.array([line for line, _ in rows], np.int64))

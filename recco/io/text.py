@@ -18,8 +18,3 @@ def printable(text: object) -> str:
     Amélie\x1b[2J
     """
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
-
-
-def defused_id(text: str) -> str:
-    """An id as a CSV cell that no spreadsheet runs."""
-    return ("'" + text if re.match(FORMULA_ID, text) else text).replace("\r", "\n")

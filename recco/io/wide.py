@@ -1,6 +1,7 @@
 """Ratings in a wide table, with a row a user and a column an item."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,14 +9,26 @@ import pyarrow as pa
 from recco.compute.arrays import Floats
 from recco.errors import ReccoError
 from recco.io.grids import Grid, read_grid
+from recco.io.headers import is_header_of_grid
+from recco.io.layout import Cells, Kind
 from recco.io.reader import about
 from recco.io.table import Table
-from recco.ratings.cells import Batch, in_batches, option, plain
+from recco.ratings.cells import Batch, in_batches, is_word, option, plain
 from recco.ratings.columns import Columns
 from recco.ratings.header_words import role_of
 from recco.ratings.intake import Collector
-from recco.ratings.matrix import rated_cells
-from recco.ratings.roles import Choice
+from recco.ratings.matrix import rated_cells, refuse_other_scale
+from recco.ratings.roles import Choice, Roles
+from recco.ratings.words import in_digits
+
+
+def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
+    """A film may be called Up, so the first row's words are ratings only if all of them are."""
+    is_data = not any(map(is_word, in_digits(first[1:])))
+    return is_header_of_grid(in_digits(first) if is_data else first, [*map(in_digits, below)])
+
+
+WIDE = Kind(2, _is_header, has_row_names=True)
 
 
 def add_wide(
@@ -24,7 +37,8 @@ def add_wide(
     """Users without ids are numbered by row, on from `n_before`; items by column, from 1."""
     with about(table):
         has_names = _has_row_names(table.columns, chosen)
-    grid = read_grid(table, has_names, is_matrix=False)
+    table.columns = replace(table.columns, sample=[*map(in_digits, table.columns.sample)])
+    grid = read_grid(table, has_names, collector.read_values)
     values, row_ids, column_ids = grid.values, grid.row_names, grid.column_names
     with about(table):
         may_hide_names = row_ids is None and has_names is None
@@ -34,6 +48,8 @@ def add_wide(
             table.facts["columns"][role] = table.columns.name(grid.places[0])
         if column_ids and "" in column_ids:
             raise ReccoError("A column has no id in the header. Name it, or delete it.")
+        if collector.scale is None:
+            refuse_other_scale(values, column_ids, collector.missing)
         cells = rated_cells(values, None, zeros_explained=len(collector.missing) > 0)
     collector.n_blank += values.size - len(cells[0])
     down = pa.array(row_ids or n_before + 1 + np.arange(len(values)))
@@ -46,7 +62,7 @@ def add_wide(
         row, column, rating = batch.columns
         columns = [plain(down.take(row)), plain(across.take(column)), rating]
         lines = grid.lines[row.to_numpy()]
-        collector.add(Batch(columns, lines), dict.fromkeys(roles, "a cell"), table.origin)
+        collector.add(Batch(columns, lines), Roles(dict.fromkeys(roles, "a cell"), table.origin))
 
 
 def _has_row_names(columns: Columns, chosen: Mapping[str, Choice]) -> bool | None:

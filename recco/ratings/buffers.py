@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.errors import ReccoError
 from recco.ratings.cells import BATCH_ROWS, TEXT, as_texts, option, pieces, shown
 from recco.ratings.ids import Ids, id_text
-from recco.ratings.times import DATE_ORDERS, TIME, Times, ends_with_year, read_times
+from recco.ratings.times import DATE_ORDERS, TIME, Times, ends_with_year, make_dates, read_times
 
 
 class Buffer:
@@ -57,13 +57,9 @@ class IdBuffer:
         self._n_waiting = 0
 
     def add(self, column: pa.Array) -> None:
-        if isinstance(column.type, pa.BaseExtensionType):  # such as UUIDs
-            column = pa.array(as_texts(column), TEXT)
-        if pa.types.is_nested(column.type):
-            raise ReccoError(f"The {self._role} column holds {column.type}. Store ids as text.")
         is_integer = pa.types.is_integer(column.type) and column.type != pa.uint64()
         if not (is_integer and self._known.type != TEXT):
-            column = _as_text(column)
+            column = _as_text(column, self._role)
             if self._known.type != TEXT:
                 self._number_waiting()
                 self._known = self._known.cast(TEXT)
@@ -73,7 +69,7 @@ class IdBuffer:
         if self._n_waiting >= max(BATCH_ROWS, 4 * len(self._known)):
             self._number_waiting()
 
-    def take(self, places: "Places") -> tuple[Ids, Ints]:
+    def take(self, places: "Places", keeps_integers: bool = False) -> tuple[Ids, Ints]:
         """As `Ids.encode` would give for all the cells at once, but a blank id is refused."""
         self._number_waiting()
         ids, renumbered = Ids.encode(self._known.cast(TEXT).to_numpy(zero_copy_only=False))
@@ -86,7 +82,9 @@ class IdBuffer:
                 "Fill in the id, or delete the row."
             )
         ids.refuse_mangled(self._role)
-        return ids, positions
+        return Ids(
+            ids.texts, integers=True
+        ) if keeps_integers and self._known.type != TEXT else ids, positions
 
     def _number_waiting(self) -> None:
         if self._n_waiting:
@@ -97,13 +95,34 @@ class IdBuffer:
         self._waiting, self._n_waiting = [], 0
 
 
-def _as_text(column: pa.Array) -> pa.Array:
+def encode_ids(column: pa.Array) -> tuple[Ids, Ints]:
+    """`Ids.encode` for one Arrow column."""
+    encoded = _as_text(column, "id").dictionary_encode(null_encoding="encode")
+    ids, positions = Ids.encode(encoded.dictionary.to_numpy(zero_copy_only=False))
+    return ids, positions[encoded.indices.to_numpy()]
+
+
+def _as_text(column: pa.Array, role: str) -> pa.Array:
+    if isinstance(column.type, pa.BaseExtensionType):  # such as UUIDs
+        return pa.array(as_texts(column), TEXT)
+    if pa.types.is_nested(column.type):
+        raise ReccoError(f"The {role} column holds {column.type}. Store ids as text.")
     if column.type == TEXT or pa.types.is_integer(column.type):
         return column.cast(TEXT)
     encoded = column.dictionary_encode()
     distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
     texts = [None if value != value else id_text(value) for value in distinct]
     return pa.array(texts, TEXT).take(encoded.indices)
+
+
+class Readings(NamedTuple):
+    """What a column of times may mean."""
+
+    possible: list[Times]
+    doubt: str | None = None
+    """Why there is not just one reading, and the cure."""
+    are_dates: bool = False
+    """False where at most the order is known."""
 
 
 class TimeBuffer:
@@ -120,7 +139,7 @@ class TimeBuffer:
     ) -> None:
         def quote(flags: Bools) -> str:
             index = int(flags.argmax())
-            return f"{shown(column[index].as_py())} ({place(n_before + index)})"
+            return f"{shown(as_texts(column[index : index + 1])[0])} ({place(n_before + index)})"
 
         readings, filled = read_times(column, order)
         month_first, day_first = (readings[order or tried] for tried in DATE_ORDERS)
@@ -133,31 +152,33 @@ class TimeBuffer:
             self._day_first.append((n_before, day_first))
             self._example = self._example or quote(differ)
 
-    def take(self, n_rows: int) -> tuple[list[Times], str | None]:
-        """The readings that remain possible and, unless there is just one, the cause and cure."""
+    def take(self, n_rows: int, day_numbers: bool = True) -> Readings:
         if not len(self._first):
-            return [], None
+            return Readings([])
         self._first.pad(n_rows, "NaT")
         month_first = self._first.take()
         if ends_with_year(month_first):
             self._ruled_out = dict.fromkeys(DATE_ORDERS, "numbers such as 05032024")
         if len(self._ruled_out) == len(DATE_ORDERS):
             cells = " and ".join(dict.fromkeys(self._ruled_out.values()))
-            return [], (
+            return Readings(
+                [],
                 f"No one way of writing dates fits {cells}. Write times as 2024-03-05 14:30, "
-                f"or ignore them with {option('time_column', 'none')}."
+                f"or ignore them with {option('time_column', 'none')}.",
             )
-        if not self._day_first or "day-first" in self._ruled_out:
-            return [month_first], None
-        day_first = month_first.copy()
-        for start, times in self._day_first:
-            day_first[start : start + len(times)] = times
-        if self._ruled_out:
-            return [day_first], None
-        return [month_first, day_first], (
+        possible = [] if "month-first" in self._ruled_out else [month_first]
+        if self._day_first and "day-first" not in self._ruled_out:
+            possible.append(month_first.copy())
+            for start, times in self._day_first:
+                possible[-1][start : start + len(times)] = times
+        if np.isnat(np.fmax.reduce(possible[0])):
+            return Readings([])
+        doubt = (
             f"The date {self._example} may start with the day or with the month. "
             f"Pass {option('dates', 'day-first')} or month-first."
         )
+        are_dates = [make_dates(times, day_numbers) for times in possible]
+        return Readings(possible, doubt if possible[1:] else None, are_dates == [True])
 
 
 class Places:

@@ -70,19 +70,19 @@ def is_blank(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return re.match(_NUMBER, _folded(cell)) is not None
+    return re.match(_NUMBER, folded(cell)) is not None
 
 
 def as_number(cell: str) -> float:
     """The value of a cell that `is_number`."""
-    return float(_folded(cell).replace(",", "."))
+    return float(folded(cell).replace(",", "."))
 
 
 def is_word(cell: str) -> bool:
     return not (is_blank(cell) or is_number(cell))
 
 
-def _folded(cell: str) -> str:
+def folded(cell: str) -> str:
     """What `_parsed` does to a whole column: full-width digits and a true minus become ASCII."""
     return unicodedata.normalize("NFKC", cell).strip().lower().replace("\u2212", "-")
 
@@ -129,7 +129,11 @@ def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def as_texts(column: pa.Array) -> list[str]:
     """Each cell as a person would type it; a null is empty."""
-    return ["" if cell is None else str(cell) for cell in column.to_pylist()]
+    try:
+        cells = column.to_pylist()
+    except (OverflowError, ValueError):  # Python's dates stop at the year 9999
+        cells = column.cast(TEXT).to_pylist()
+    return ["" if cell is None else str(cell) for cell in cells]
 
 
 def as_flags(flags: pa.Array) -> Bools:

@@ -6,16 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from recco.errors import ReccoError
-from recco.ratings.cells import (
-    as_column,
-    as_texts,
-    is_blank,
-    is_number,
-    plain,
-    shown,
-)
+from recco.ratings.cells import as_column, as_texts, is_blank, is_number, plain, shown
 from recco.ratings.header_words import name_key
 from recco.ratings.times import looks_like_time
+from recco.ratings.words import is_rating
 
 SAMPLE_ROWS = 200
 
@@ -52,6 +46,11 @@ class Columns:
     def holds_numbers(self, place: int) -> bool:
         cells = self.cells(place)
         return 2 * sum(map(is_number, cells)) > len(cells)
+
+    def holds_ratings(self, place: int) -> bool:
+        """Numbers, or nothing but ratings in words."""
+        cells = set(self.cells(place))
+        return self.holds_numbers(place) or (bool(cells) and all(map(is_rating, cells)))
 
     def holds_times(self, place: int) -> bool:
         cells = self.cells(place)

@@ -1,7 +1,7 @@
 """Tables in memory: pandas, Polars and Arrow frames, dicts of columns, and rows."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from recco.errors import ReccoError
-from recco.ratings.cells import as_column, plain, shown
+from recco.ratings.cells import Batch, as_column, in_batches, plain, shown
 from recco.ratings.columns import Columns
 from recco.ratings.header_words import role_of
-from recco.ratings.roles import find_pair
+from recco.ratings.roles import Roles, find_pair
 
 
 def frame_columns(frame: Any) -> tuple[Columns, list[Any]]:
@@ -29,6 +29,10 @@ def frame_columns(frame: Any) -> tuple[Columns, list[Any]]:
     elif isinstance(frame, Mapping):
         names, data = list(frame), [as_column(column) for column in frame.values()]
     elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
+        if isinstance(frame.schema, Mapping):  # Polars, whose 128-bit integers Arrow lacks
+            frame = frame.cast(
+                {name: str for name, kind in frame.schema.items() if "Int128" in str(kind)}
+            )
         table = pa.table(frame)
         names, data = table.column_names, table.columns
     else:
@@ -46,6 +50,12 @@ def frame_columns(frame: Any) -> tuple[Columns, list[Any]]:
     if len(data) == 1:
         raise ReccoError("There is only one column, and users and items need one each.")
     return Columns.of([str(name) for name in names] or None, data), data
+
+
+def frame_batches(data: Sequence[Any], roles: Roles) -> Iterator[tuple[Batch, Roles]]:
+    """The columns of a frame that have a role."""
+    columns = [as_column(data[place]) for place in roles.places.values()]
+    return ((batch, roles) for batch in in_batches(columns))
 
 
 def pair_columns(frame: Any) -> tuple[Any, Any]:

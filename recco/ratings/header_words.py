@@ -18,13 +18,15 @@ ROW_NUMBERS = re.compile("|id|index|idx|row|rowid|rownames|no|unnamed0|indexleve
 ROLE_NAMES = {
     "user": (f"({_USERS}){_KEY}|id({_USERS})|uid", f"({_USERS})s?", f"({_USERS})name"),
     "item": (
-        f"({_ITEMS}){_KEY}|id({_ITEMS})|iid|asin|isbn|sku",
+        f"({_ITEMS}){_KEY}|id({_ITEMS})|iid|asin|isbn|sku|t?const",
         f"({_ITEMS})s?",
         f"({_ITEMS})(name|title)|title|parentasin",
     ),
     "rating": (
         "ratings?|scores?|stars?|overall|bewertung",
-        f"({_USERS}|{_ITEMS}|my|your|star|review)(rating|score)|(rating|score)(value|[0-9]+)",
+        f"({_USERS}|{_ITEMS}|my|your|own|star|review)(rating|score|stars)"
+        "|(rating|score)(value|[0-9]+)",
+        "(is|would)?(liked?|recommend(ed)?)|thumbs?(up)?|votedup",
     ),
     "weight": ("(sample|rating)?weights?",),
     "time": (
@@ -38,12 +40,22 @@ OTHER_TIMES = (
     "(?!.*(release|publi|birth|sign|join|regist))"
     "((date|fecha).*|.*(date|datum|time|timestamp|ed(at|on)|(review|event|rating)ts)(ms|utc)?)"
 )
+# Values that need not look like a scale, and numbers that are plainly something else.
+COUNTS = (
+    "(n|num|total)?(play|listen|view|click|visit|purchase)(s|counts?)|counts?|freq(uency)?"
+    "|(hours|minutes|seconds)(played|watched)?|playtime.*|(watch|dwell)time|duration|value"
+)
+NOT_RATINGS = (
+    ".*(price|preis|cost|amount|revenue|quantity|year|rank|position).*|qty|total|age|month|week"
+    f"|(zip|post)(code)?|.*(order|invoice|session|transaction|category|store|shop){_KEY}?"
+    "|(av(era)?g|mean).*|.*(av(era)?ge?|mean)"
+)
 
 
 def name_key(name: object) -> str:
     """A header word less its case, spaces, punctuation and unit: `User ID (new)` is `userid`."""
     text = unicodedata.normalize("NFKC", str(name)[:200]).casefold()
-    return re.sub(r"(?<=.)[(\[].*|:(token|float)$|[\W_]", "", text)
+    return re.sub(r"(?<=.)[(\[].*|:(token|float)(_seq)?$|[\W_]", "", text)
 
 
 def role_of(name: str) -> str | None:

@@ -1,7 +1,6 @@
 """The rules of the data, applied to rows from any source: files, frames, arrays and matrices."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -10,17 +9,24 @@ import pandas as pd
 import pyarrow as pa
 
 from recco.compute.arrays import Bools, Floats
-from recco.errors import ReccoError, check_choice
-from recco.ratings.buffers import Buffer, IdBuffer, Places, TimeBuffer, compacted
+from recco.errors import ReccoError, check_choice, warn
+from recco.ratings.buffers import Buffer, IdBuffer, Places, Readings, TimeBuffer, compacted
 from recco.ratings.cells import BadCell, Batch, numbers, option, pieces, shown
 from recco.ratings.duplicates import POLICIES, Repeats
+from recco.ratings.evidence import Guesses, has_unrated_zeros, refuse_null_id
 from recco.ratings.ids import Ids
+from recco.ratings.roles import Roles
 from recco.ratings.scale import ScaleLike, as_scale
 from recco.ratings.sentinels import likely_sentinel
-from recco.ratings.times import DATE_ORDERS, Times, at_clock
+from recco.ratings.times import DATE_ORDERS, Times
+from recco.ratings.words import RatingReader
 
 Missing = float | Iterable[float] | None
 """The values that stand for "no rating"."""
+
+
+class NoRatings(ReccoError):
+    """An input that is sound but empty, which a caller who adds a day's ratings may let pass."""
 
 
 class Rules(TypedDict, total=False):
@@ -44,9 +50,30 @@ class Intake:
     n_zero_weight: int = 0
     source: dict[str, Any] = field(default_factory=dict)
     time_doubt: str | None = None
-    """Why the times were left out, if they were there but could not be put in order."""
+    """Why the times were left out, or why only their order is known."""
     order_only: bool = False
     """Whether the times only number the ratings in order, and so are not dates."""
+    first_blank: str | None = None
+    """Where the first blank rating is, other than a declared code or a cell of a wide table."""
+    first_duplicate: str | None = None
+    """Where the first rating is that gave way to a later one of its pair."""
+
+    def warn(self) -> None:
+        """Say, in one warning, what was dropped without being asked for."""
+        dropped = [
+            (self.first_blank, self.n_blank, "Skipped {:,} blank rating{}"),
+            (self.first_duplicate, self.n_duplicates, "Dropped {:,} older duplicate{} of a pair"),
+        ]
+        said = [
+            f"{words.format(count, 's' * (count > 1))} (first: {first})."
+            for first, count, words in dropped
+            if first
+        ]
+        if self.time_doubt:
+            fate = "give only their order" if self.order_only else "are left out"
+            said.append(f"Times {fate}. {self.time_doubt}")
+        if said:
+            warn(" ".join(said))
 
 
 def missing_values(missing: Missing) -> Floats:
@@ -69,12 +96,15 @@ class Collector:
         check_choice("duplicates", duplicates, POLICIES)
         if dates is not None:
             check_choice("dates", dates, DATE_ORDERS)
-        self._scale, self.missing = as_scale(scale), missing_values(missing)
-        self._duplicates, self.dates = duplicates, dates
+        self.scale, self.missing = as_scale(scale), missing_values(missing)
+        self._duplicates, self._dates = duplicates, dates
+        self.read_values = RatingReader(self.missing)
         self._ids = {role: IdBuffer(role) for role in ("user", "item")}
         self._values, self._weights = Buffer(np.float64), Buffer(np.float64)
-        self._times = TimeBuffer()
-        self._places = Places()
+        self._times, self._places = TimeBuffer(), Places()
+        self._guesses: dict[Guesses, str] = {}
+        self._first_blank: str | None = None
+        self._time_doubt: str | None = None
         self.n_blank = self.n_zero_weight = 0
 
     @property
@@ -82,104 +112,109 @@ class Collector:
         """The ratings taken so far, duplicates among them."""
         return self._places.n_rows
 
-    def add(self, batch: Batch, labels: Mapping[str, str], origin: str) -> None:
-        """`labels` gives the role of each column of the batch, in order, and its name in messages.
-
-        `origin` is what a line number follows, such as "ratings.csv, line".
-        """
-
-        def column(role: str) -> pa.Array:
-            return batch.columns[list(labels).index(role)]
-
-        @contextmanager
-        def located(role: str) -> Iterator[None]:
+    def add(self, batch: Batch, roles: Roles) -> None:
+        def read(role: str, parse: Callable[[pa.Array], Floats]) -> Floats:
             try:
-                yield
+                return parse(roles.cells(batch, role))
             except BadCell as bad:
-                place = f"{origin} {batch.lines[bad.index]}, {labels[role]}"
+                place = f"{roles.origin} {batch.lines[bad.index]}, {roles.labels[role]}"
                 raise ReccoError(f"{place}: {bad}") from None
 
-        if "weight" in labels:
-            with located("weight"):
-                weights = numbers(column("weight"))
-            self.n_zero_weight += int((weights == 0).sum())
-            batch, weights = batch.select(weights != 0), weights[weights != 0]
-        with located("rating"):
-            values = numbers(column("rating"))
-        rated = ~(np.isnan(values) | np.isin(values, self.missing))
+        if "weight" in roles.labels:
+            counts = read("weight", numbers) != 0
+            self.n_zero_weight += int((~counts).sum())
+            batch = batch.select(counts)
+        values = read("rating", self.read_values)
+        if (blank := np.isnan(values)).any() and not self._first_blank:
+            self._first_blank = f"{roles.origin} {batch.lines[blank.argmax()]}"
+        rated = ~(blank | np.isin(values, self.missing))
         self.n_blank += int((~rated).sum())
         if not len(batch := batch.select(rated)):
             return
         n_before = self.n_rows
-        self._places.add(origin, batch.lines)
+        self._places.add(roles.origin, batch.lines)
         self._values.add(values[rated])
-        if "weight" in labels:
-            with located("weight"):
-                if (bad := ~(weights[rated] > 0)).any():
-                    raise BadCell(int(bad.argmax()), "a weight must be a number of 0 or more.")
+        if "weight" in roles.labels:
             self._weights.pad(n_before, 1)
-            self._weights.add(weights[rated])
+            self._weights.add(read("weight", _positive))
         for role, ids in self._ids.items():
-            ids.add(column(role))
-        if "time" in labels:
-            times = column("time")
-            times = at_clock(times, column("clock")) if "clock" in labels else times
-            self._times.add(times, self.dates, n_before, self._places.of)
+            ids.add(roles.cells(batch, role))
+        if "time" in roles.labels:
+            order = self._dates or roles.dates
+            self._times.add(roles.cells(batch, "time"), order, n_before, self._places.of)
+        self._guesses.setdefault(roles.guesses, roles.origin.rpartition(", ")[0])
+        self._time_doubt = self._time_doubt or roles.time_doubt
 
-    def finish(self, name: str, source: dict[str, Any] | None = None) -> dict[str, Any]:
+    def finish(
+        self, name: str, source: dict[str, Any] | None = None, keeps_integers: bool = False
+    ) -> dict[str, Any]:
         """Check the log as a whole and settle repeated pairs. `name` says what was read."""
         if not (n_rows := self.n_rows):
             skipped = f": {self.n_blank:,} are blank and {self.n_zero_weight:,} have weight 0"
             reason = skipped if self.n_blank or self.n_zero_weight else ""
-            raise ReccoError(f"{name} holds no ratings{reason}.")
+            raise NoRatings(f"{name} holds no ratings{reason}.")
         (user_ids, users), (item_ids, items) = (
-            ids.take(self._places) for ids in self._ids.values()
+            ids.take(self._places, keeps_integers) for ids in self._ids.values()
         )
         rows = {"users": users, "items": items, "values": self._values.take()}
-        self._check_values(rows["values"])
         if len(self._weights):
             self._weights.pad(n_rows, 1)
             rows["weights"] = self._weights.take()
-        readings, doubt = self._times.take(n_rows)
-        kept = None
+        refuse_null_id(user_ids, users, "user", self._places.of)
+        refuse_null_id(item_ids, items, "item", self._places.of)
+        self._check_values(rows)
+        for guesses, file in self._guesses.items():
+            if objection := guesses.objection(rows, has_scale=self.scale is not None):
+                raise ReccoError(f"{file or name}: {objection}")
+        times = Readings([], self._time_doubt) if self._time_doubt else self._times.take(n_rows)
+        if times.possible and _same_order(times.possible):
+            rows["times"] = times.possible[0]
+        first_duplicate = None
         if repeats := Repeats.find(users, items, len(item_ids)):
-            kept = self._settle(repeats, rows, readings, doubt, (user_ids, item_ids))
-        if readings and (len(readings) == 1 or _same_order(*readings)):
-            rows["times"], doubt = readings[0], None
-        if kept is not None:
+            kept = self._settle(repeats, rows, times, (user_ids, item_ids))
+            if self._duplicates == "latest":
+                first_duplicate = self._places.of(int(kept.argmin()))
             rows = {key: compacted(column, kept) for key, column in rows.items()}
         if "weights" in rows and (rows["weights"] == 1).all():
             del rows["weights"]
-        n_duplicates = n_rows - len(rows["values"])
-        intake = Intake(self.n_blank, n_duplicates, self.n_zero_weight, source or {}, doubt)
+        intake = Intake(
+            self.n_blank,
+            n_rows - len(rows["values"]),
+            self.n_zero_weight,
+            source or {},
+            times.doubt,
+            "times" in rows and not times.are_dates,
+            self._first_blank,
+            first_duplicate,
+        )
         ids = {"user_ids": user_ids, "item_ids": item_ids}
-        return {**ids, **rows, "declared_scale": self._scale, "intake": intake}
+        return {**ids, **rows, "declared_scale": self.scale, "intake": intake}
 
-    def _check_values(self, values: Floats) -> None:
-        """Hold the values to the declared scale or, without one, look for a sentinel."""
-        if self._scale is None:
-            odd = likely_sentinel(values)
-            problem = "stands far from the other ratings, and may be a code for 'not rated'"
-        else:
+    def _check_values(self, rows: dict[str, Any]) -> None:
+        """Hold the values to the declared scale or, without one, look for codes among them."""
+        values = rows["values"]
+        if self.scale is not None:
             distinct = (pd.unique(piece) for piece in pieces(values))
-            outside = (value for some in distinct for value in some[~self._scale.allows(some)])
-            odd, problem = next(outside, None), f"is not on the declared scale ({self._scale})"
+            outside = (value for some in distinct for value in some[~self.scale.allows(some)])
+            odd, problem = next(outside, None), f"is not on the declared scale ({self.scale})"
+        elif not np.isnan(self.missing).any() and has_unrated_zeros(rows):
+            odd, problem = 0, "does not behave like the lowest rating, and may mean 'not rated'"
+        else:
+            odd = likely_sentinel(values)
+            problem = "stands far from the other ratings, and may be a slip or mean 'not rated'"
         if odd is not None:
-            rows, value = np.flatnonzero(values == odd), int(odd) if odd % 1 == 0 else float(odd)
-            whole_range = f"{values.min():g}..{values.max():g}"
+            where, value = np.flatnonzero(values == odd), int(odd) if odd % 1 == 0 else float(odd)
+            whole_range = "..".join(
+                f"{end}".removesuffix(".0") for end in (values.min(), values.max())
+            )
             raise ReccoError(
-                f"{self._places.of(rows[0])}: {value} {problem} ({len(rows):,} of {len(values):,} "
-                f"ratings). To skip it, pass {option('missing', value)}. If it is a rating, "
-                f"declare the whole range with {option('scale', whole_range)}."
+                f"{self._places.of(where[0])}: {value} {problem} ({len(where):,} of "
+                f"{len(values):,} ratings). To skip it, pass {option('missing', value)}. If it is "
+                f"a rating, declare the whole range with {option('scale', whole_range)}."
             )
 
     def _settle(
-        self,
-        repeats: Repeats,
-        rows: dict[str, Any],
-        readings: list[Times],
-        doubt: str | None,
-        ids: tuple[Ids, Ids],
+        self, repeats: Repeats, rows: dict[str, Any], times: Readings, ids: tuple[Ids, Ids]
     ) -> Bools:
         """Leave each repeated pair's rating in its latest row, and say which rows to keep."""
 
@@ -190,6 +225,7 @@ class Collector:
             return f"User {shown(user)} rated {shown(item)} more than once ({places})"
 
         values, weights = rows["values"], rows.get("weights")
+        readings, doubt, _ = times
         latest = repeats.latest(readings[0] if readings else None)
         if self._duplicates == "refuse":
             raise ReccoError(
@@ -211,15 +247,22 @@ class Collector:
             values[latest] = mean if self._duplicates == "mean" else repeats.total(own)
             if weights is not None:
                 weights[latest] = repeats.total(measure) / repeats.counts
-            if self._scale and (self._scale.clip(values[latest]) != values[latest]).any():
+            if self.scale and (self.scale.clip(values[latest]) != values[latest]).any():
                 raise ReccoError(
-                    f"Sums of repeated ratings leave the scale ({self._scale}): widen it."
+                    f"Sums of repeated ratings leave the scale ({self.scale}): widen it."
                 )
         kept = np.ones(len(values), bool)
         kept[repeats.rows], kept[latest] = False, True
         return kept
 
 
-def _same_order(first: Times, second: Times) -> bool:
-    ranks = (pd.factorize(times, sort=True)[0] for times in (first, second))
-    return np.array_equal(*ranks)
+def _positive(column: pa.Array) -> Floats:
+    weights = numbers(column)
+    if (bad := ~(weights > 0)).any():
+        raise BadCell(int(bad.argmax()), "a weight must be a number of 0 or more.")
+    return weights
+
+
+def _same_order(readings: list[Times]) -> bool:
+    ranks = (pd.factorize(times, sort=True)[0] for times in readings)
+    return len(readings) == 1 or np.array_equal(*ranks)

@@ -17,12 +17,20 @@ from recco.errors import ReccoError
 from recco.ratings.attributes import Attributes
 from recco.ratings.cells import Batch, as_column, in_batches, option
 from recco.ratings.encoding import Encoding
+from recco.ratings.evidence import Guesses
 from recco.ratings.frames import frame_columns
 from recco.ratings.ids import Ids
-from recco.ratings.intake import Collector, Intake, Rules
+from recco.ratings.intake import Collector, Intake, Rules, missing_values
 from recco.ratings.joining import as_attributes
-from recco.ratings.matrix import as_matrix, axis_ids, named_matrix, rated_cells, weights_at
-from recco.ratings.roles import ROLES, Choice, find_log
+from recco.ratings.matrix import (
+    as_matrix,
+    axis_ids,
+    named_matrix,
+    rated_cells,
+    refuse_other_scale,
+    weights_at,
+)
+from recco.ratings.roles import ROLES, Choice, Roles, find_log
 from recco.ratings.scale import Scale
 from recco.ratings.times import Times, as_days
 
@@ -86,8 +94,12 @@ class Ratings:
         """From a pandas, Polars or Arrow frame with a row a rating, or from a list of such rows."""
         columns, data = frame_columns(frame)
         choices = (user_column, item_column, rating_column, weight_column, time_column)
-        found = find_log(columns, dict(zip(ROLES, choices, strict=True)))
-        return cls._collect({role: data[place] for role, place in found.items()}, rules)
+        roles = find_log(columns, dict(zip(ROLES, choices, strict=True)))
+        if not columns.names or all(
+            map(str.isdecimal, columns.names)
+        ):  # the caller chose the order
+            roles = replace(roles, guesses=Guesses())
+        return cls._collect({role: data[n] for role, n in roles.places.items()}, rules, roles=roles)
 
     @classmethod
     def from_matrix(
@@ -107,6 +119,8 @@ class Ratings:
         """
         matrix, own_users, own_items = named_matrix(matrix)
         matrix = as_matrix(matrix, "ratings")
+        if own_items is not None and rules.get("scale") is None:
+            refuse_other_scale(matrix, own_items, missing_values(rules.get("missing")))
         rows, columns, values = rated_cells(matrix, mask, rules.get("missing") is not None)
         users = axis_ids(own_users if user_ids is None else user_ids, matrix.shape[0], "user")
         items = axis_ids(own_items if item_ids is None else item_ids, matrix.shape[1], "item")
@@ -116,17 +130,26 @@ class Ratings:
         return cls._collect(data, rules, rows)
 
     @classmethod
-    def _collect(cls, data: dict[str, Any], rules: Rules, rows: Ints | None = None) -> Ratings:
+    def _collect(
+        cls,
+        data: dict[str, Any],
+        rules: Rules,
+        rows: Ints | None = None,
+        roles: Roles | None = None,
+    ) -> Ratings:
         """`data` has a column for each role. Errors name `rows`, or else the entry's position."""
         columns = {role: as_column(column) for role, column in data.items()}
         if len({len(column) for column in columns.values()}) > 1:
             lengths = ", ".join(f"{len(column):,} {role}s" for role, column in columns.items())
             raise ReccoError(f"Each rating needs one of each, but there are {lengths}.")
         collector, labels = Collector(**rules), {role: f"the {role}" for role in columns}
+        roles = replace(roles, labels=labels) if roles else Roles(labels)
         for batch in in_batches(list(columns.values())):
             lines = batch.lines if rows is None else rows[batch.lines]
-            collector.add(Batch(batch.columns, lines), labels, "Row")
-        return cls(**collector.finish("The input"))
+            collector.add(Batch(batch.columns, lines), roles)
+        ratings = cls(**collector.finish("The input", keeps_integers=True))
+        ratings.intake.warn()
+        return ratings
 
     def __len__(self) -> int:
         return len(self.values)

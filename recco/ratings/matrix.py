@@ -9,9 +9,12 @@ from scipy import sparse
 
 from recco.compute.arrays import Floats, Ints
 from recco.errors import ReccoError
-from recco.ratings.cells import BadCell, as_column, numbers, option, plain, shown
+from recco.ratings.cells import BadCell, as_column, option, plain, shown
 from recco.ratings.header_words import role_of
 from recco.ratings.ids import Ids
+from recco.ratings.words import RatingReader
+
+SAMPLED_USERS = 2000
 
 
 def named_matrix(matrix: Any) -> tuple[Any, Any, Any]:
@@ -25,11 +28,11 @@ def named_matrix(matrix: Any) -> tuple[Any, Any, Any]:
         raise ReccoError("This frame is a log, with a row a rating. Use Ratings.from_frame.")
     if roles[:1] == ["user"]:
         matrix = matrix.set_index(matrix.columns[0])
-    values = np.empty(matrix.shape)
+    values, read_values = np.empty(matrix.shape), RatingReader()
     for place, (name, column) in enumerate(matrix.items()):
         try:
             dense = column.to_numpy() if isinstance(column.dtype, pd.SparseDtype) else column
-            values[:, place] = numbers(plain(as_column(dense)))
+            values[:, place] = read_values(plain(as_column(dense)))
         except BadCell as bad:
             raise ReccoError(
                 f"Row {shown(matrix.index[bad.index])}, column {shown(name)}: {bad}"
@@ -55,6 +58,21 @@ def rated_cells(matrix: Any, mask: Any, zeros_explained: bool) -> tuple[Ints, In
         )
     rows, columns = np.nonzero(~np.isnan(matrix))
     return rows, columns, matrix[rows, columns]
+
+
+def refuse_other_scale(values: Floats, names: Any, missing: Floats) -> None:
+    """Refuse a column, such as a survey's Age, that lies far above the scale of most columns."""
+    rated = pd.DataFrame(values[:SAMPLED_USERS]).mask(lambda frame: frame.isin(missing)).abs()
+    rated = rated.loc[:, rated.count() >= 3]
+    tops, medians = rated.max(), rated.median()
+    is_odd = medians > 2 * tops.quantile(0.5, interpolation="lower")
+    ceiling = tops[~is_odd].max()
+    if len(tops) > 2 and 1 <= ceiling <= 100 and (far := medians > 2 * ceiling).any():
+        name = far.idxmax() + 1 if names is None else names[far.idxmax()]
+        raise ReccoError(
+            f"Column {shown(name)} reaches {tops[far.idxmax()]:g}, and the other columns stop at "
+            f"{ceiling:g}. Delete it; or, if it holds ratings, declare the {option('scale')}."
+        )
 
 
 def as_matrix(matrix: Any, noun: str) -> Any:

@@ -1,18 +1,30 @@
-"""Which column of a table holds what: by an option, else by its name, else by its position."""
+"""Which column of a table holds what: by an option, else by its name, else by its position.
+
+Where two columns could fill a role, both are named and neither is taken. A column that gets a role
+without a name for it must also pass the checks in `evidence`, on the whole log.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from recco.errors import ReccoError
-from recco.ratings.cells import (
-    as_number,
-    is_number,
-    option,
-)
+from recco.ratings.cells import Batch, as_number, is_number, option
 from recco.ratings.columns import Columns
-from recco.ratings.header_words import OTHER_TIMES, ROLE_NAMES, ROW_NUMBERS, role_of
+from recco.ratings.evidence import Guesses, is_constant_within
+from recco.ratings.header_words import (
+    COUNTS,
+    NOT_RATINGS,
+    OTHER_TIMES,
+    ROLE_NAMES,
+    ROW_NUMBERS,
+    role_of,
+)
+from recco.ratings.times import joined
 
 Choice = str | int | None
 """A column's name, or its number from 1. "none" switches off a column that would be found."""
@@ -26,48 +38,109 @@ _WIDE = (
 )
 
 
+@dataclass(frozen=True)
+class Roles:
+    """What the columns of some batches hold, and what is still in doubt about that."""
+
+    labels: dict[str, str]
+    """Each column's role, in order, and what messages call the column."""
+    origin: str = "Row"
+    """What the number of a line follows in a message, such as "ratings.csv, line"."""
+    places: dict[str, int] = field(default_factory=dict)
+    """Where each role is in the table that the batches come from."""
+    guesses: Guesses = field(default_factory=Guesses)
+    time_doubt: str | None = None
+    dates: str | None = None
+    """The order of day and month, if the table's layout fixes it."""
+
+    def cells(self, batch: Batch, role: str) -> pa.Array:
+        columns = dict(zip(self.labels, batch.columns, strict=True))
+        if role == "time" and "clock" in columns:
+            return joined([columns["time"], columns["clock"]], " ")
+        if role == "time" and "year" in columns:
+            return joined([columns["year"], columns["month"], columns["time"]], "-")
+        return columns[role]
+
+
 def find_pair(columns: Columns, chosen: Mapping[str, Choice]) -> dict[str, int]:
     """Find the user and the item. `chosen` holds the caller's options, by role."""
-    found, free = _by_choice_and_name(columns, chosen, ("user", "item"))
+    places = find_query(columns, chosen).places
+    return {role: places[role] for role in ROLES[:2]}
+
+
+def find_query(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row") -> Roles:
+    """Find the user and the item, and the time if there is one."""
+    found, free = _by_choice_and_name(columns, chosen, ROLES[:2])
+    by_position = "item" not in found
     _place_ids(columns, found, free, ROLES[:2])
-    return {role: found[role] for role in ("user", "item")}
+    times, doubt = _place_time(columns, found, chosen, by_position)
+    places = {role: found[role] for role in ROLES[:2]} | times
+    return Roles(_labels(columns, places), origin, places, time_doubt=doubt)
 
 
 def find_log(
-    columns: Columns, chosen: Mapping[str, Choice], has_users: bool = True
-) -> dict[str, int]:
+    columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row", has_users: bool = True
+) -> Roles:
     """Find the user, the item and the rating, and the weight and the time if there are any."""
     found, free = _by_choice_and_name(columns, chosen, ROLES[not has_users :])
-    by_position = "item" not in found
-    no_id_is_known = has_users and by_position and "user" not in found
+    named = set(found)
     _place_ids(columns, found, free, ROLES[not has_users : 2])
-    free = [place for place in free if place not in found.values()]
-    times = [n for n in free if columns.holds_times(n)]
+    free = [n for n in free if n not in found.values() and not columns.holds_times(n)]
     if "rating" not in found:
-        found["rating"] = _place_rating(columns, found, [n for n in free if n not in times], chosen)
-        if by_position and has_users:
+        found["rating"] = _place_rating(columns, found, free, chosen)
+        if "item" not in named and has_users:
             _refuse_wide(columns, found)
     # With a column to spare ahead of the rating, position does not tell which two are the ids.
-    spare = [n for n in free if n < found["rating"] and n not in times and columns.cells(n)]
+    spare = [n for n in free if n < found["rating"] and columns.cells(n)]
+    no_id_is_known = has_users and not named & {"user", "item"}
     if no_id_is_known and spare and (chosen.get("rating") is None or columns.counts_up(0)):
         raise _several(columns, "user", [found["user"], found["item"], *spare])
-    times = times if by_position else columns.named([OTHER_TIMES], times)
-    if len(times) == 1 and chosen.get("time") is None:
-        found.setdefault("time", times[0])
-    found = {role: found[role] for role in ROLES if role in found}
-    if "time" in found and (clock := _clock_beside(columns, found["time"])) is not None:
-        found["clock"] = clock
-    return found
+    times, doubt = _place_time(columns, found, chosen, "item" not in named)
+    places = {role: found[role] for role in ROLES[:4] if role in found} | times
+    labels = _labels(columns, places)
+    is_named = "rating" in named and chosen.get("rating") is None
+    rivals = _rivals(columns, found, free) if is_named else []
+    guesses = Guesses(
+        rating=None if "rating" in named else labels["rating"],
+        is_count=bool(columns.named([f"{COUNTS}|weights?"], [found["rating"]])),
+        rivals=columns.listing([found["rating"], *rivals]) if rivals else None,
+        user=labels.get("user") if "item" in named and "user" not in named else None,
+        weight=labels.get("weight") if chosen.get("weight") is None else None,
+    )
+    return Roles(labels, origin, places, guesses, doubt)
 
 
-def _clock_beside(columns: Columns, date: int) -> int | None:
-    """The column with the time of day, where a log keeps that apart from the date."""
-    if date + 1 == columns.width or any(":" in cell for cell in columns.cells(date)):
-        return None
-    cells = columns.cells(date + 1)
-    are_clocks = cells and all(re.match("[0-9]{1,2}:[0-9]{2}", cell) for cell in cells)
-    is_named = not columns.names or role_of(columns.names[date + 1]) == "time"
-    return date + 1 if are_clocks and is_named and not columns.holds_numbers(date) else None
+def _labels(columns: Columns, places: dict[str, int]) -> dict[str, str]:
+    return {role: columns.label(place) for role, place in places.items()}
+
+
+def _place_time(
+    columns: Columns, found: dict[str, int], chosen: Mapping[str, Choice], by_position: bool
+) -> tuple[dict[str, int], str | None]:
+    """The column of times and those of their other parts; or why no one column can be taken."""
+    free = [place for place in range(columns.width) if place not in found.values()]
+    if "time" in found:
+        times = [found["time"]]
+        if chosen.get("time") is None:  # any others whose names are as sure
+            times = columns.named(ROLE_NAMES["time"], [*times, *filter(columns.cells, free)])
+    else:
+        times = free if by_position else columns.named([OTHER_TIMES], free)
+        times = [n for n in times if columns.holds_times(n) and chosen.get("time") is None]
+    if len({tuple(columns.cells(place)) for place in times}) > 1:
+        return {}, str(_several(columns, "time", times))
+    if not times:
+        return {}, None
+    date, parts = times[0], {part: columns.named([part], free) for part in ("year", "month")}
+    if columns.named(["day"], [date]) and all(parts.values()) and columns.holds_numbers(date):
+        return {"time": date} | {part: places[0] for part, places in parts.items()}, None
+    clocks = columns.cells(date + 1) if date + 1 in free else []
+    has_clock = (
+        clocks
+        and all(re.match("[0-9]{1,2}:[0-9]{2}", cell) for cell in clocks)
+        and not (columns.holds_numbers(date) or ":" in "".join(columns.cells(date)))
+        and (not columns.names or role_of(columns.names[date + 1]) == "time")
+    )
+    return {"time": date} | ({"clock": date + 1} if has_clock else {}), None
 
 
 def _by_choice_and_name(
@@ -89,7 +162,7 @@ def _by_choice_and_name(
     for role, patterns in ROLE_NAMES.items():
         if role not in found and (places := columns.named(patterns, free)):
             if chosen.get(role) is None:
-                if len(places) > 1 and role in needed:
+                if len(places) > 1 and role in needed and role != "time":
                     raise _several(columns, role, places)
                 found[role] = places[0]
             free = [place for place in free if place not in places]
@@ -104,6 +177,8 @@ def _place_ids(
     columns: Columns, found: dict[str, int], free: list[int], roles: Sequence[str]
 ) -> None:
     lacking = [role for role in roles if role not in found]
+    if lacking == ["user"]:  # a title beside an item's id is no user
+        free = [n for n in free if n not in columns.named(["|".join(ROLE_NAMES["item"])], free)]
     if len(lacking) == 1 and "rating" in found:
         # Beside one named id, the other is the only column ahead of the rating, or unknown.
         free = [place for place in free if place < found["rating"]]
@@ -119,14 +194,35 @@ def _place_ids(
 def _place_rating(
     columns: Columns, found: dict[str, int], free: list[int], chosen: Mapping[str, Choice]
 ) -> int:
-    places = [n for n in free if columns.holds_numbers(n)]
+    numeric = [place for place in free if columns.holds_ratings(place)]
+    places = [place for place in numeric if not columns.named([NOT_RATINGS], [place])]
     if len(places) > 1:
-        raise _several(columns, "rating", places)
+        if len(varying := [n for n in places if not _describes_ids(columns, found, n)]) != 1:
+            raise _several(columns, "rating", places)
+        return varying[0]
     if not places and "weight" in found and chosen.get("weight") is None:
         return found.pop("weight")  # as logs of play counts call their values
-    if not free:
+    if not places and (numeric or not free):
         raise _absent(columns, "rating")
     return (places or free)[0]
+
+
+def _rivals(columns: Columns, found: dict[str, int], free: list[int]) -> list[int]:
+    """Other columns of numbers that are called much as the rating is, such as `avg_rating`."""
+    rivals = [*filter(columns.holds_ratings, columns.named([".*(rating|score|star).*"], free))]
+    named = columns.named(["|".join(ROLE_NAMES["rating"])], rivals)
+    if named := [place for place in named if not _describes_ids(columns, found, place)]:
+        raise _several(columns, "rating", sorted([found["rating"], *named]))
+    return rivals
+
+
+def _describes_ids(columns: Columns, found: dict[str, int], place: int) -> bool:
+    """Whether the first rows show a column to be a fact about the item or the user."""
+    values, *sides = (
+        pd.factorize(np.array([row[n] for row in columns.sample], object))[0]
+        for n in (place, *(found[role] for role in ROLES[:2] if role in found))
+    )
+    return any(is_constant_within(values, ids) for ids in sides)
 
 
 def _refuse_wide(columns: Columns, found: dict[str, int]) -> None:

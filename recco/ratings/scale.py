@@ -50,7 +50,7 @@ class Scale:
     @classmethod
     def of(cls, values: Floats, declared: Scale | None) -> Scale:
         """As declared, or else as the values show it. Declared bounds still take their levels."""
-        if declared is not None and declared.levels is not None:
+        if declared is not None and (declared.levels is not None or not len(values)):
             return declared
         inferred = cls.infer(values)
         return inferred if declared is None else inferred.within(declared)

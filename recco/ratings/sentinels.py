@@ -1,4 +1,4 @@
-"""Spotting a code for "no rating", such as 99 or -1, before it becomes the end of the scale."""
+"""Spotting a code for "no rating" (99, -1) or a stray value before it becomes the scale's end."""
 
 import re
 
@@ -9,6 +9,12 @@ from recco.ratings.cells import pieces
 
 MIN_RATINGS = 50
 """In a smaller log the scale itself is not yet plain."""
+TAIL = 50
+"""The number of extreme values that show how heavy a tail is."""
+STRAY_RATIO = 20
+"""A stray value is at least so many times as far from the median as the next."""
+STRAY_SPACINGS = 9
+"""It also lies so many of the tail's usual steps beyond it: a power law does once in 4,000 logs."""
 
 _CODE = re.compile(r"9+[789]?|[78]{2,}|255|32767|65535|2147483647")
 
@@ -41,7 +47,8 @@ def _tally(values: Floats) -> tuple[Floats, Ints]:
         distinct, repeats = np.unique(piece, return_counts=True)
         places = np.arange(len(distinct))
         kept = places[
-            (places % (1 + len(places) // 1000) == 0) | (places < 5) | (places >= len(places) - 5)
+            (places % (1 + len(places) // 1000) == 0)
+            | (np.minimum(places, places[::-1]) < 2 * TAIL)
         ]
         levels.append(distinct[kept])
         counts.append(np.add.reduceat(repeats, kept))
@@ -60,10 +67,14 @@ def _lone_negative(distinct: Floats, counts: Ints) -> bool:
 
 
 def _far_above(distinct: Floats, counts: Ints) -> float | None:
-    """Up to three values beyond a gap, past ratings that stop at a ceiling and do not tail off."""
+    """Up to three values beyond a gap: past a scale's ceiling, or past the end of a tail."""
     for cut in range(len(distinct) - 1, max(1, len(distinct) - 4), -1):
         ceiling, outlier = distinct[cut - 1], float(distinct[cut])
         span = ceiling - distinct[0]
+        if counts[cut:].sum() <= counts.sum() / 20 and _ends_tail(
+            distinct[:cut], counts[:cut], outlier
+        ):
+            return outlier
         near_ceiling = counts[:cut][distinct[:cut] >= ceiling - span / 10].sum()
         if near_ceiling < max(5, 0.01 * counts[:cut].sum()):
             continue
@@ -73,3 +84,13 @@ def _far_above(distinct: Floats, counts: Ints) -> float | None:
         if (is_code and gap >= max(span, 4)) or (is_rare and cut > 3 and gap > 2 * span):
             return outlier
     return None
+
+
+def _ends_tail(distinct: Floats, counts: Ints, outlier: float) -> bool:
+    """Whether `outlier` is too far out for the tail below it, by Hill's estimate of its weight."""
+    median = distinct[np.searchsorted(counts.cumsum(), counts.sum() / 2)]
+    tail = np.repeat(distinct[-TAIL:], counts[-TAIL:].clip(max=TAIL))[-TAIL:] - median
+    if len(tail := tail[tail > 0]) < TAIL // 2:
+        return False
+    step, gap = np.log(tail / tail[0]).mean(), np.log((outlier - median) / tail[-1])
+    return bool(gap > max(np.log(STRAY_RATIO), STRAY_SPACINGS * step))

@@ -1,9 +1,7 @@
-"""When each rating was given, in the usual spellings. recco uses only the order of times."""
+"""When each rating was given: dates in the usual spellings, or numbers that give only the order."""
 
 import re
 from contextlib import suppress
-from datetime import date
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -11,14 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recco.ratings.cells import BLANKS, TEXT, as_flags, as_number, is_number
+from recco.compute.arrays import Bools, Floats
+from recco.ratings.cells import BLANKS, TEXT, as_flags, as_number, is_number, pieces
 
 Times = NDArray[np.datetime64]
 
 TIME = np.dtype("datetime64[us]")
 DATE_ORDERS = ("month-first", "day-first")
 
-_NOT_A_TIME = np.datetime64("NaT", "us")
+FIRST_UNIX_TIME = 1e8
+"""March 1973. Smaller numbers count something other than seconds since 1970."""
+SPREADSHEET_DAYS = (29_221, 54_789)
+"""1980 to 2050, as spreadsheets number days."""
+
+_EPOCH, _SPREADSHEET_EPOCH = np.datetime64(0, "us"), np.datetime64("1899-12-30", "us")
+_PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 # 2024-03-05, 5/3/24 or 5 Mar 2024, and March 5, 2024; but no ISBN or IP address.
 _DATE = re.compile(
     r"(?i)(\d{4}[/.-]\d\d?[/.-]\d\d?|\d\d?[/. -]+(\d\d?|[^\W\d]{3,9})[/., -]+\d{2,4}"
@@ -32,34 +37,55 @@ _DAY_AND_CLOCK = (
 )
 
 
-def as_days(times: Times) -> NDArray[np.float64]:
+def as_days(times: Times) -> Floats:
     """Days since 1970, as engines take times. A blank is NaN."""
-    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+    return (times - _EPOCH) / np.timedelta64(1, "D")
+
+
+def as_seconds(times: Times) -> Floats:
+    """Seconds since 1970. Times that give only an order are stored as so many seconds."""
+    return (times - _EPOCH) / np.timedelta64(1, "s")
 
 
 def looks_like_time(cell: str) -> bool:
-    """Whether a cell is a date, or a number large enough to count seconds since 1970."""
+    """Whether a cell is a date, a number such as 20240131, or a Unix time."""
     if is_number(cell):
-        return as_number(cell) >= 1e8
-    return _DATE.match(cell.strip()) is not None
+        is_packed = re.fullmatch("(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]", cell.strip())
+        return bool(is_packed) or as_number(cell) >= FIRST_UNIX_TIME
+    return _DATE.match(cell.strip()[:100]) is not None
+
+
+def make_dates(times: Times, day_numbers: bool = True) -> bool:
+    """Say whether a whole column holds dates, and if so turn its day numbers into dates in place.
+
+    Only the whole column tells a spreadsheet's day numbers from a counter that passes through them.
+    """
+    low, high = as_seconds(np.array([np.fmin.reduce(times), np.fmax.reduce(times)]))
+    first, last = SPREADSHEET_DAYS
+    if max(-low, high) < FIRST_UNIX_TIME and not (day_numbers and first <= low <= high <= last):
+        return False
+    for piece in pieces(times) if low <= last else ():
+        numbers = as_seconds(piece)
+        are_days = (numbers >= first) & (numbers <= last)
+        piece[are_days] = _SPREADSHEET_EPOCH + (numbers[are_days] * 86_400).round().astype("m8[s]")
+        piece[(numbers == 0) | (numbers == -1)] = "NaT"  # what exports write for "unknown"
+    return True
 
 
 def ends_with_year(times: Times) -> bool:
     """Whether all were numbers such as 25012024, whose order is not that of their dates."""
-    numbers = times[:1000].astype("datetime64[s]").astype(np.int64)
-    heads, years = np.divmod(numbers, 10_000)
+    heads, years = np.divmod(times[:1000].astype("datetime64[s]").astype(np.int64), 10_000)
     return bool(((heads > 100) & (heads <= 3112) & (years >= 1970) & (years < 2100)).all())
 
 
-def at_clock(dates: pa.Array, clocks: pa.Array) -> pa.Array:
-    """Join a column of dates to one of times of day."""
-    texts = (column.cast(TEXT).fill_null("") for column in (dates, clocks))
-    return pc.binary_join_element_wise(*texts, pa.scalar(" ", TEXT))
+def joined(columns: list[pa.Array], between: str) -> pa.Array:
+    """Join the parts of a time that have a column each."""
+    texts = (column.cast(TEXT).fill_null("") for column in columns)
+    return pc.binary_join_element_wise(*texts, pa.scalar(between, TEXT))
 
 
-def read_times(column: pa.Array, order: str | None) -> tuple[dict[str, Times], NDArray[np.bool_]]:
+def read_times(column: pa.Array, order: str | None) -> tuple[dict[str, Times], Bools]:
     """The times under each order of day and month (NaT if there is none), and the filled cells."""
-    orders = [order] if order else DATE_ORDERS
     if column.type == TEXT and (typed := _as_numbers_or_iso(column)) is None:
         texts = pc.utf8_trim_whitespace(column.fill_null(""))
         filled = ~as_flags(pc.is_in(pc.utf8_lower(texts), pa.array(BLANKS, TEXT)))
@@ -68,8 +94,8 @@ def read_times(column: pa.Array, order: str | None) -> tuple[dict[str, Times], N
         )
         if (typed := _as_numbers_or_iso(texts)) is None:
             return _spelt_out(texts.fill_null(""), order), filled
-    times = _typed(typed if column.type == TEXT else column)
-    return dict.fromkeys(orders, times), ~np.isnat(times)
+    times, filled = _typed(typed if column.type == TEXT else column)
+    return dict.fromkeys([order] if order else DATE_ORDERS, times), filled
 
 
 def _as_numbers_or_iso(texts: pa.Array) -> pa.Array | None:
@@ -80,53 +106,54 @@ def _as_numbers_or_iso(texts: pa.Array) -> pa.Array | None:
     return None
 
 
-def _typed(column: pa.Array) -> Times:
+def _typed(column: pa.Array) -> tuple[Times, Bools]:
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        return column.to_numpy(zero_copy_only=False).astype(TIME)
+        return column.to_numpy(zero_copy_only=False).astype(TIME), as_flags(column.is_valid())
     try:
         counts = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowException:
-        return np.full(len(column), _NOT_A_TIME)
-    # Seconds since 1970, or by their size milli-, micro- or nanoseconds. Any other numbering,
-    # such as 20240305 or a spreadsheet's day number, keeps its order.
+        return np.full(len(column), "NaT", TIME), as_flags(column.is_valid())
+    digits = f"{np.fmax.reduce(counts, initial=0):.0f}"
+    if len(digits) in _PACKED and digits.startswith(("19", "20")):
+        codes, distinct = pd.factorize(counts, use_na_sentinel=False)
+        times = _parsed([f"{count:.0f}" for count in distinct], _PACKED[len(digits)])[codes]
+        if 2 * np.count_nonzero(~np.isnat(times)) > np.count_nonzero(counts > 0):
+            return times, counts > 0
+    # Seconds since 1970, or by their size milli-, micro- or nanoseconds.
     size = np.abs(counts)
     unit = np.select(
         [size < 1e11, size < 1e14, size < 1e17, size < 1e19], [1e6, 1e3, 1, 1e-3], np.nan
     )
-    return (counts * unit).round().astype(TIME)
+    return (counts * unit).round().astype(TIME), ~np.isnan(counts)
 
 
 def _spelt_out(texts: pa.Array, order: str | None) -> dict[str, Times]:
     """Days and clock times are few, so each distinct one is parsed once."""
     parts = pc.extract_regex(texts, _DAY_AND_CLOCK)
-    days = pc.binary_join_element_wise(parts.field("day"), parts.field("year"), pa.scalar("", TEXT))
-    days, clocks = days.dictionary_encode(), parts.field("clock").dictionary_encode()
+    days = joined([parts.field("day"), parts.field("year")], "").dictionary_encode()
+    clocks = parts.field("clock").dictionary_encode()
     on_day_zero = [f"1970-01-01 {clock[:40] or '0:00'}" for clock in clocks.dictionary.to_pylist()]
-    since_midnight = (_parsed(on_day_zero) - np.datetime64(0, "us"))[clocks.indices.to_numpy()]
+    since_midnight = (_parsed(on_day_zero) - _EPOCH)[clocks.indices.to_numpy()]
     readings = {}
     for tried in [order] if order else DATE_ORDERS:
-        distinct = [_day(text, tried, order is None) for text in days.dictionary.to_pylist()]
-        readings[tried] = np.array(distinct, TIME)[days.indices.to_numpy()] + since_midnight
+        distinct = [_year_first(text, tried, order is None) for text in days.dictionary.to_pylist()]
+        readings[tried] = _parsed(distinct)[days.indices.to_numpy()] + since_midnight
     return readings
 
 
-@lru_cache(maxsize=1 << 16)
-def _day(text: str, order: str, guessing: bool) -> np.datetime64:
+def _year_first(text: str, order: str, guessing: bool) -> str:
+    """A day as pandas cannot misread it: it would swap day and month to suit each cell."""
     if not (found := _DAY_AND_MONTH.fullmatch(text)):
-        return _parsed([text])[0] if len(text) < 40 and _HAS_YEAR.fullmatch(text) else _NOT_A_TIME
-    month, mark, day, year = int(found[1]), found[2], int(found[3]), int(found[4])
-    if guessing and mark == "-" and len(found[4]) == 2:
-        return _NOT_A_TIME  # 24-03-05 may as well start with the year
+        return text if len(text) < 40 and _HAS_YEAR.fullmatch(text) else ""
+    month, mark, day, year = found.groups()
     if order == "day-first" or (guessing and mark == "."):
         month, day = day, month
-    if len(found[4]) == 2:
-        year += 1900 if year >= 69 else 2000
-    try:
-        return np.datetime64(date(year, month, day), "us")
-    except ValueError:
-        return _NOT_A_TIME
+    if int(month) > 12 or (guessing and mark == "-" and len(year) == 2):
+        return ""  # 24-03-05 may as well start with the year
+    century = "" if len(year) == 4 else "19" if year >= "69" else "20"
+    return f"{century}{year}-{month}-{day}"
 
 
-def _parsed(texts: list[str]) -> Times:
-    stamps = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
+def _parsed(texts: list[str], form: str = "mixed") -> Times:
+    stamps = pd.to_datetime(texts, format=form, utc=True, errors="coerce")
     return stamps.tz_localize(None).to_numpy().astype(TIME)

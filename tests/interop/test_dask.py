@@ -98,8 +98,28 @@ def parts(folder, *texts):
 def test_every_row_of_text_files_is_accounted_for(client, tmp_path):
     head = "user,item,rating "
     files = parts(tmp_path, head + "a,x,1 a,x,2 a,y,NA", head + "b,x,NA a,x,4 b,y,5")
-    log = on_dask.ShardedLog.read(files)
+    with pytest.warns(ReccoWarning, match=r"2 blank ratings \(first: .*part-0.csv, line 4"):
+        log = on_dask.ShardedLog.read(files)
     assert (log.cells.summary().total, log.intake.n_blank, log.intake.n_duplicates) == (9, 2, 2)
+
+
+def test_a_mean_is_of_all_files_and_one_file_settles_the_dates_of_another(client, tmp_path):
+    log = on_dask.ShardedLog.read(parts(tmp_path, "a,x,1 a,x,2", "a,x,6"), duplicates="mean")
+    assert log.cells.summary().total == 3
+    with pytest.warns(ReccoWarning, match="1 older duplicate"):
+        log = on_dask.ShardedLog.read(parts(tmp_path, "a,x,1,13/01/2020", "a,x,5,01/02/2020"))
+    assert log.cells.summary().total == 5
+
+
+def test_parquet_is_read_as_on_one_machine(client, frame, tmp_path, monkeypatch):
+    monkeypatch.setattr("recco.distributed.pieces.PIECE_ROWS", 500)
+    indexed = frame[["user", "item", "rating"]].sample(frac=0.5, random_state=0)
+    indexed.to_parquet(tmp_path / "one.parquet", row_group_size=300)
+    indexed.to_parquet(tmp_path / "many", partition_cols=["rating"])
+    for name in ("one.parquet", "many"):
+        log = on_dask.ShardedLog.read(tmp_path / name, item_column=2, user_column=1)
+        assert log.cells.summary().total == indexed["rating"].sum()
+        assert set(log.user_ids) == set(indexed["user"].astype(str))
 
 
 def test_wide_tables_number_their_users_as_one_machine_does(client, tmp_path):
@@ -112,12 +132,7 @@ def test_wide_tables_number_their_users_as_one_machine_does(client, tmp_path):
     [
         (["item,user,rating x,a,1", "y,a,2 x,b,3"], {}, "has no header"),
         (["1,x,1 2,x,2", "1.0,y,3 2.0,y,4"], {}, "spelt in two ways"),
-        (["a,x,1 a,x,2", "a,x,5"], {"duplicates": "mean"}, "means of separate files"),
-        (
-            ["a,x,1,13/01/2020", "a,x,5,01/02/2020 b,x,5,02/01/2020"],
-            {},
-            "which is later is unclear",
-        ),
+        (["a,x,1,01/03/2020", "a,x,5,02/01/2020"], {}, "which is later is unclear"),
     ],
 )
 def test_what_no_single_file_shows_is_still_refused(client, tmp_path, texts, options, message):
@@ -146,8 +161,8 @@ def test_refusals(client, frame, tmp_path):
         on_dask.fit(recco.BiasPredictor(), spread(frame))
     with pytest.raises(ReccoError, match="no ratings"):
         BregmanPredictor().fit(spread(frame.head(0)))
-    (tmp_path / "log.parquet").write_text("user,item,rating")
-    with pytest.raises(ReccoError, match="cannot be read as Parquet"):
+    (tmp_path / "log.parquet").write_bytes(frame.to_parquet()[:-20])
+    with pytest.raises(ReccoError, match="damaged or cut short"):
         on_dask.fit(BregmanPredictor(), tmp_path / "log.parquet")
     model = recco.BiasPredictor().fit(Ratings.from_frame(frame.head(20)))
     with pytest.raises(ReccoError, match="gather the whole Dask frame"):

@@ -76,8 +76,7 @@ def vast_matlab():
 MARKET = b"%%MatrixMarket matrix "
 OVERSIZED = {
     "line.log": (lambda: b"7" * (limits.MAX_LINE + 1), limits.MAX_LINE),
-    "quote.log": (lambda: b'a,"x,1\n' + b"b,y,2\n" * 10**6, 131_072),
-    "field.log": (lambda: b"a,x," + b"1" * 131_000 + b"!\nb,y," + b"1" * 131_073, 131_072),
+    "quote.log": (lambda: b'a,"x,1\n' + b"b,y,2\n" * 3 * 10**6, limits.MAX_LINE),
     "columns.log": (lambda: b"1," * limits.MAX_COLUMNS + b"1", limits.MAX_COLUMNS),
     "wide.log": (lambda: b"1," * 5000 + b"1", 5000),
     "gzip.log": (lambda: gzip.compress(b"\n" * 2**20) * 2000, limits.FREE_EXPANSION),

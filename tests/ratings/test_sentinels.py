@@ -25,6 +25,10 @@ JOKES = RNG.uniform(-10, 10, 5000)
         (STARS, -999, 50),
         (JOKES, 99, 2000),
         (JOKES, -99, 1),
+        (RNG.poisson(2, 5000), 999, 1),
+        (RNG.lognormal(np.log(75), 0.7, 6400).round(), 86_400, 1),
+        (RNG.lognormal(np.log(75), 0.7, 6400), 86_400, 40),
+        (RNG.normal(0, 3, 900), -4321, 1),
     ],
 )
 def test_codes_are_spotted(scale, code, count):
@@ -46,7 +50,6 @@ def test_codes_are_spotted(scale, code, count):
         JOKES,
         RNG.choice([1.0, 5, 100], 5000),
         RNG.normal(3, 0.8, 5000),
-        np.append(RNG.poisson(2, 5000), 999),
     ],
 )
 def test_real_values_are_let_through(values):

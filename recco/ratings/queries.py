@@ -1,0 +1,92 @@
+"""The pairs to predict, and the times to predict them at."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from recco.compute.arrays import Floats
+from recco.errors import ReccoError, check_choice, warn
+from recco.ratings.buffers import IdBuffer, Places, Readings, TimeBuffer
+from recco.ratings.cells import Batch, is_word, shown
+from recco.ratings.frames import frame_batches, frame_columns
+from recco.ratings.ids import Ids
+from recco.ratings.roles import Roles, find_query
+from recco.ratings.times import DATE_ORDERS, as_days, as_seconds
+
+Batches = Iterable[tuple[Batch, Roles]]
+
+
+def query_frame(
+    batches: Batches, dates: str | None = None, keeps_integers: bool = False
+) -> pd.DataFrame:
+    """Columns user and item, and time if there is one that can be read.
+
+    Small numbers stay numbers: only the model knows whether they count days or ratings.
+    """
+    ids = {role: IdBuffer(role) for role in ("user", "item")}
+    places, times = _collect(batches, ids, dates, day_numbers=False)
+    taken = {role: buffer.take(places, keeps_integers) for role, buffer in ids.items()}
+    pairs = pd.DataFrame({role: ids.labels[positions] for role, (ids, positions) in taken.items()})
+    if times.doubt:
+        warn(f"Times are left out. {times.doubt}")
+    elif times.possible:
+        pairs["time"] = times.possible[0] if times.are_dates else as_seconds(times.possible[0])
+    return pairs
+
+
+def query_days(frame: Any, has_dates: bool) -> Floats | None:
+    """The time of each pair of a frame, as days since 1970; None if it has none that can be read.
+
+    `has_dates` is that of the log that the model was fitted to.
+
+    >>> query_days({"user": [1, 2], "item": [7, 7], "date": [20240131, None]}, True)
+    array([19753.,    nan])
+    """
+    columns, data = frame_columns(frame)
+    if "time" not in (roles := find_query(columns, {})).labels and not roles.time_doubt:
+        return None
+    _, times = _collect(frame_batches(data, roles), {}, None, day_numbers=has_dates)
+    doubt = times.doubt
+    if times.possible and not doubt and times.are_dates != has_dates:
+        kinds = ["numbers that give only an order", "dates"]
+        doubt = f"They are {kinds[times.are_dates]}, and the model learnt from {kinds[has_dates]}."
+    if doubt:
+        warn(f"The pairs' times are left out, so they are predicted at the log's end. {doubt}")
+    return None if doubt or not times.possible else as_days(times.possible[0])
+
+
+def refuse_header(frame: Any, user_ids: Ids, item_ids: Ids) -> None:
+    """Refuse a file's first pair if it may be a header: two words that the model has never seen.
+
+    Nothing in a file tells `Who,What` from `ann,Heat`, so `read_pairs` leaves this to the model.
+    """
+    files = frame.attrs.get("files", ()) if isinstance(frame, pd.DataFrame) else ()
+    for facts in (facts for facts in files if "first_pair" in facts and facts["n_rows"] > 1):
+        sides = zip(facts["first_pair"], ("user", "item"), (user_ids, item_ids), strict=True)
+        if all(
+            is_word(cell)
+            and cell not in ids.texts
+            and (frame.get(role, pd.Series()) == cell).sum() in range(1, len(files) + 1)
+            for cell, role, ids in sides
+        ):
+            raise ReccoError(
+                f"{facts['file']}: the first row, {shown(','.join(facts['first_pair']))}, may be a "
+                "header or an unknown pair. Pass --header or --no-header (header= in Python)."
+            )
+
+
+def _collect(
+    batches: Batches, ids: dict[str, IdBuffer], dates: str | None, day_numbers: bool
+) -> tuple[Places, Readings]:
+    if dates is not None:
+        check_choice("dates", dates, DATE_ORDERS)
+    places, times, doubt = Places(), TimeBuffer(), None
+    for batch, roles in batches:
+        n_before, doubt = places.n_rows, doubt or roles.time_doubt
+        places.add(roles.origin, batch.lines)
+        for role, buffer in ids.items():
+            buffer.add(roles.cells(batch, role))
+        if "time" in roles.labels:
+            times.add(roles.cells(batch, "time"), dates, n_before, places.of)
+    return places, Readings([], doubt) if doubt else times.take(places.n_rows, day_numbers)
