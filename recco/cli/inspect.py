@@ -115,18 +115,21 @@ def _summarise(log: "Ratings") -> dict[str, Any]:
         "levels": scale.levels,
         "level_counts": level_counts,
         "weight_range": None if log.weights is None else [log.weights.min(), log.weights.max()],
-        "time_range": None if log.times is None else _time_range(log.times),
+        "time_range": None
+        if log.times is None
+        else _time_range(log.times, not intake.order_only or bool(intake.time_doubt)),
+        "has_dates": log.has_dates,
         "time_doubt": intake.time_doubt,
         **intake.source,
     }
 
 
-def _time_range(times: Any) -> list[str]:
+def _time_range(times: Any, are_dates: bool) -> list[str]:
     import numpy as np
 
     ends = np.fmin.reduce(times), np.fmax.reduce(times)  # these pass over blank times
     seconds = np.array(ends, "datetime64[s]")
-    if seconds[1] < np.datetime64("1973"):  # numbers of another kind, such as 20240131
+    if not are_dates:
         return [str(number) for number in seconds.astype(np.int64)]
     return [str(end).replace("T", " ") for end in seconds]
 
@@ -153,5 +156,6 @@ def _describe(log: "Ratings", summary: dict[str, Any]) -> list[tuple[str, str]]:
     if summary["weight_range"]:
         lines.append(("Weights", "{:g} to {:g}".format(*summary["weight_range"])))
     if summary["time_range"] or summary["time_doubt"]:
-        lines.append(("Times", summary["time_doubt"] or " to ".join(summary["time_range"])))
+        order = "" if log.has_dates else ", which give only an order"
+        lines.append(("Times", summary["time_doubt"] or " to ".join(summary["time_range"]) + order))
     return lines

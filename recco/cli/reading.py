@@ -125,7 +125,8 @@ class Reading:
             f"of {account.counted(ratings.n_items, 'item')}"
         )
         intake = ratings.intake
-        _note(what, intake.source["files"], left_out(intake), intake.time_doubt)
+        is_order = intake.order_only and not intake.time_doubt
+        _note(what, intake.source["files"], left_out(intake), is_order)
         ratings = self.with_tables(ratings, users, items)
         for attributes, rated in tables_of(ratings):
             note_attributes(attributes, rated)
@@ -188,7 +189,7 @@ def left_out(intake: "Intake") -> list[str]:
 
 
 def _note(
-    what: str, files: Sequence[account.Facts], rows: Sequence[str] = (), doubt: str | None = None
+    what: str, files: Sequence[account.Facts], rows: Sequence[str] = (), is_order: bool = False
 ) -> None:
     phrases = (say(facts) for facts in files for say in (account.file_format, account.column_roles))
     how = "; ".join(dict.fromkeys(phrases))
@@ -196,7 +197,7 @@ def _note(
     note(
         f"Read {what} from {account.file_names(files)} ({how})."
         + (f" Skipped {skipped}." if skipped else "")
-        + (f" Times are left out. {doubt}" if doubt else "")
+        + (" Its times are no dates, and give only an order." if is_order else "")
     )
 
 

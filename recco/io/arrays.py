@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -19,6 +20,11 @@ from recco.io import limits
 from recco.io.sources import Source, any_error_is_damage, open_zip
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+# Version 4 has no signature: it starts with a type, two sizes, a flag, and a name and its length.
+_MATLAB_4 = re.compile(
+    rb"(?s)([\0-\x34]\0{3}.{8}[\0\1]\0{3}.\0{3}|\0\0[\3\4].{9}\0{3}[\0\1]\0{3}.)[A-Za-z]\w*\0"
+)
 
 _LOAD_MAT = """
 import io, pickle, sys, warnings, scipy.io
@@ -37,7 +43,7 @@ def read_arrays(source: Source) -> dict[str, Any] | None:
         if head.startswith(b"PK\x03\x04"):
             with open_zip(source) as archive:
                 return _sparse_or_named(read_npz(archive, source.name), source.name) or None
-        if re.match(rb"MATLAB \d", head):
+        if re.match(rb"MATLAB \d", head) or _MATLAB_4.match(head):
             return _read_mat(source)
         if head.lower().startswith(b"%%matrixmarket"):
             return {"": _read_matrix_market(source)}
@@ -83,14 +89,17 @@ def _sparse_or_named(arrays: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _read_mat(source: Source) -> dict[str, Any]:
-    from scipy.io import whosmat
+    from scipy.io.matlab import varmats_from_mat, whosmat
 
     if source.head().startswith(b"MATLAB 7.3"):
         raise ReccoError(f"{source.name} is in MATLAB's HDF5 format. Save it with '-v7'.")
-    for name, shape, kind in whosmat(source.stream):
-        _check_sides(shape, source.name)
-        if kind != "sparse":
-            limits.check_dense(shape, f"{name} in {source.name}")
+    is_old = not source.head().startswith(b"MATLAB")
+    for _, variable in [("", source.stream)] if is_old else varmats_from_mat(source.stream):
+        with suppress(TypeError):  # an object, such as a string or a table, has no shape
+            for name, shape, kind in whosmat(variable):
+                _check_sides(shape, source.name)
+                if kind != "sparse":
+                    limits.check_dense(shape, f"{name} in {source.name}")
     source.stream.seek(0)
     # One wrong byte can crash SciPy's reader outright, so it runs in a process of its own.
     command = [sys.executable, "-P", "-c", _LOAD_MAT]

@@ -47,9 +47,10 @@ def delimited_table(name: str, blocks: Iterator[str], kind: Kind, dialect: Diale
     def mended(row: str, count: int, line: int) -> str:
         """A row may lack or add empty fields at its end. Loose text may hold the separator."""
         mark = syntax.delimiter
-        kept = row.rstrip(f"{mark} \t")
+        end = re.match(f'(?:(?:"")?{re.escape(mark)}|[ \t])*+', row[::-1])
+        kept = row[: len(row) - len(end[0])] if end else row
         n_filled = count - row.count(mark, len(kept))
-        if not kept or n_filled <= width <= count:
+        if kept in ("", '""') or n_filled <= width <= count:
             return kept + mark * (n_fields - n_filled)
         *cells, last = row.split(mark, width - 1)
         if (

@@ -5,9 +5,10 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
@@ -44,7 +45,9 @@ def expand(paths: PathLike | Iterable[PathLike]) -> list[Part]:
     stems = [re.split(r"[*?]", f"{name}/")[0] for name in names]
     shared = os.path.commonprefix(stems)  # noqa: RUF071 (addresses are not paths)
     start = max(shared.rfind("/"), shared.rfind(os.sep)) + 1
-    return [Part(file, {k: unquote(v) for k, v in _KEY.findall(file, start)}) for file in files]
+    tails = (unquote(file[start:]) if is_remote(file) else file[start:] for file in files)
+    keys = ({name: unquote(value) for name, value in _KEY.findall(tail)} for tail in tails)
+    return list(map(Part, files, keys))
 
 
 def as_name(path: object) -> str:
@@ -92,7 +95,8 @@ def _files(name: str) -> list[str]:
     except (OSError, pa.ArrowException) as error:
         raise ReccoError(f"Cannot read {name}: {error}. Check the path.") from None
     parts = (p for p in sizes if sizes[p] and (_KEY.search(p) or _PART.fullmatch(PurePath(p).name)))
-    return [f"{name.rstrip('/')}/{part.lstrip('/')}" for part in parts]
+    spelt = partial(quote, safe="/=") if is_remote(name) else str
+    return [f"{name.rstrip('/')}/{spelt(part.lstrip('/'))}" for part in parts]
 
 
 def _file_system(name: str) -> tuple[Any, str]:

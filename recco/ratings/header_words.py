@@ -38,7 +38,7 @@ ROLE_NAMES = {
 # Any other column of times may date the rating too, unless it dates the item or the user.
 OTHER_TIMES = (
     "(?!.*(release|publi|birth|sign|join|regist))"
-    "((date|fecha).*|.*(date|datum|time|timestamp|ed(at|on)|(review|event|rating)ts)(ms|utc)?)"
+    "(dt|ds|(date|fecha).*|.*(date|datum|time|timestamp|ed(at|on)|(review|event|rating)ts)(ms|utc)?)"
 )
 # Values that need not look like a scale, and numbers that are plainly something else.
 COUNTS = (

@@ -62,7 +62,7 @@ class Intake:
         """Say, in one warning, what was dropped without being asked for."""
         dropped = [
             (self.first_blank, self.n_blank, "Skipped {:,} blank rating{}"),
-            (self.first_duplicate, self.n_duplicates, "Dropped {:,} older duplicate{} of a pair"),
+            (self.first_duplicate, self.n_duplicates, "Dropped {:,} duplicate{} of a pair"),
         ]
         said = [
             f"{words.format(count, 's' * (count > 1))} (first: {first})."

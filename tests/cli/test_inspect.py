@@ -48,7 +48,9 @@ def test_a_refusal_has_status_2_and_no_control_codes(run, path):
 
 def test_times_that_count_no_seconds_are_not_shown_as_1970(run, path):
     path.write_text("user,item,rating,date\nal,x,1,20240305\nbo,x,2,20240125\n")
-    assert "20240125 to 20240305" in run("inspect", path).out
+    assert "2024-01-25 00:00:00 to 2024-03-05" in run("inspect", path).out
+    path.write_text("user,item,rating,time\nal,x,1,12\nbo,x,2,3\n")
+    assert "3 to 12, which give only an order" in run("inspect", path).out
 
 
 @pytest.fixture

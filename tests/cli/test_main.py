@@ -55,7 +55,9 @@ def failing(monkeypatch, run):
 
 
 def test_help_lists_every_command_and_imports_no_arrays(run):
-    assert [line.split()[0] for line in run("--help").out.splitlines()[-10:]] == list(COMMANDS)
+    assert [line.split()[0] for line in run("--help").out.splitlines()[-len(COMMANDS) :]] == list(
+        COMMANDS
+    )
     modules, _ = imported_by("--help")
     assert "typer" in modules
     assert not modules & {"numpy", "pandas", "numba"}

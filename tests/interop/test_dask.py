@@ -66,9 +66,10 @@ def test_the_client_never_holds_the_ratings(client, frame, tmp_path, monkeypatch
     on_dask.fit(BregmanPredictor(**QUICK), log)
 
     def sizes(value):
+        value = list(value.values()) if isinstance(value, dict) else value
         if isinstance(value, list | tuple):
             return [size for part in value for size in sizes(part)]
-        assert value is None or isinstance(value, np.ndarray | int | float | Intake)
+        assert value is None or isinstance(value, np.ndarray | int | float | str | Intake)
         return [np.size(value)]
 
     assert len(log.shards) == 2
@@ -106,7 +107,7 @@ def test_every_row_of_text_files_is_accounted_for(client, tmp_path):
 def test_a_mean_is_of_all_files_and_one_file_settles_the_dates_of_another(client, tmp_path):
     log = on_dask.ShardedLog.read(parts(tmp_path, "a,x,1 a,x,2", "a,x,6"), duplicates="mean")
     assert log.cells.summary().total == 3
-    with pytest.warns(ReccoWarning, match="1 older duplicate"):
+    with pytest.warns(ReccoWarning, match="1 duplicate"):
         log = on_dask.ShardedLog.read(parts(tmp_path, "a,x,1,13/01/2020", "a,x,5,01/02/2020"))
     assert log.cells.summary().total == 5
 

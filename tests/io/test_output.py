@@ -97,13 +97,11 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(file, tmp_path, fai
 @posix
 def test_a_save_that_is_killed_midway_leaves_the_old_file(file, tmp_path):
     script = """
-import os, signal, sys, numpy as np
-from recco.io.bundles import write_bundle
-class Fatal(dict):
-    def items(self):
-        yield "first", np.ones(100_000)
-        os.kill(os.getpid(), signal.SIGKILL)
-write_bundle(sys.argv[1], {}, Fatal())
+import os, signal, sys
+from recco.io.output import atomic_path
+with atomic_path(sys.argv[1]) as temporary:
+    temporary.write_bytes(bytes(200_000))
+    os.kill(os.getpid(), signal.SIGKILL)
 """
     path = file("old", "model.recco")
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL
