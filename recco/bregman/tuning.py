@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -186,29 +186,36 @@ def _search(
         rows, columns = (grid[min(step, len(grid) - 1)] for grid in grids)
         return Hyperparameters(rows, columns, shrinkage)
 
-    def neighbours() -> Iterable[Hyperparameters]:
-        for name, grid in zip(Hyperparameters._fields, grids, strict=False):
-            step = grid.index(getattr(best, name))
-            for size in grid[max(step - 1, 0) : step + 2]:
-                yield best._replace(**{name: size})
-        if given.block_shrinkage is None and (best[:2] != (1, 1) or get_scheme(scheme).has_details):
-            effects, blocks = best.shrinkage
-            for ratio in (1 / SHRINKAGE_STEP, SHRINKAGE_STEP):
-                yield best._replace(shrinkage=Shrinkage(effects, blocks * ratio))
+    def neighbours(field: str) -> list[Hyperparameters]:
+        """`best`, with one field a step up or down."""
+        if field != "shrinkage":
+            grid = grids[Hyperparameters._fields.index(field)]
+            step = grid.index(getattr(best, field))
+            return [best._replace(**{field: size}) for size in grid[max(step - 1, 0) : step + 2]]
+        has_blocks = best[:2] != (1, 1) or get_scheme(scheme).has_details
+        if given.block_shrinkage is not None or not has_blocks:
+            return []
+        effects, blocks = best.shrinkage
+        steps = blocks / SHRINKAGE_STEP, blocks * SHRINKAGE_STEP
+        return [best._replace(shrinkage=Shrinkage(effects, step)) for step in steps]
 
     with task("Choosing the clusters") as advance:
+        n_misses = 0
         for step in range(1, len(SIZES), 2):
             larger = [on_diagonal(step), on_diagonal(step + 1)]
-            best = validation.best(best, larger)
+            best, before = validation.best(best, larger), best
             advance()
-            # Trials are noisy, so a gain too small to win is still a reason to look further.
-            if step > 1 and min(map(validation.error, larger)) > validation.error(best):
+            n_misses = n_misses + 1 if best == before else 0
+            # Trials are noisy, so a gain too small to win earns one more look.
+            is_worse = min(map(validation.error, larger)) > validation.error(best)
+            if n_misses > 1 or (is_worse and step > 1):
                 break
+        fields = list(Hyperparameters._fields)
         for _ in range(MAX_MOVES):
-            best, before = validation.best(best, neighbours()), best
+            best, before = validation.best(best, chain(*map(neighbours, fields))), best
             advance()
-            if best == before:
-                break
+            # Go on only in the direction that paid: the trials of the others are most of the cost.
+            fields = [field for field in fields if getattr(best, field) != getattr(before, field)]
     return best._replace(n_row_clusters=given.n_row_clusters or best.n_row_clusters)
 
 

@@ -71,12 +71,12 @@ class TripleCells(MatrixCells):
         if model.problem.scheme.has_details:
             # Candidates are compared by each index's own loss, which only a gather gives.
             cells = self._transposed if axis else self
-            return cells._gather(model.labels[axis], other_labels, fields, n_groups)
+            return cells.gather(model.labels[axis], other_labels, fields, n_groups)
         if axis == 1:
-            return self._scatter(other_labels, fields[0], n_groups)
+            return self.scatter(other_labels, fields[0], n_groups)
         if self.n_stored <= MAX_COPIED and self.shape[0] * n_groups <= CACHED_SUMS:
-            return self._transposed._scatter(other_labels, fields[0], n_groups)
-        return self._gather(np.zeros(self.shape[0], np.int32), other_labels, fields, n_groups)
+            return self._transposed.scatter(other_labels, fields[0], n_groups)
+        return self.gather(np.zeros(self.shape[0], np.int32), other_labels, fields, n_groups)
 
     def residual_products(
         self, guess: Guess, vectors: Floats, row_scales: Floats
@@ -101,25 +101,29 @@ class TripleCells(MatrixCells):
             rights.append(sum(right for _, right in parts))
         return np.hstack(lefts)[:, :n_vectors], np.hstack(rights)[:, :n_vectors]
 
-    def _gather(self, variants: Ints, labels: Ints, fields: Floats, n_groups: int) -> BareSums:
-        def gather(rows: slice) -> None:
+    def gather(self, variants: Ints, labels: Ints, fields: Floats, n_groups: int) -> BareSums:
+        """The sums of each row, by the `labels` of the columns."""
+
+        def run(rows: slice) -> None:
             outputs = (table[rows] for table in sums)
             passes.gather(*self.arrays(rows), variants[rows], labels, fields, *outputs)
 
         n_rows = self.shape[0]
         sums = BareSums(np.zeros(n_rows), *np.zeros((2, n_rows, n_groups)))
-        parallel_map(gather, self._chunks(0))
+        parallel_map(run, self._chunks(0))
         return sums
 
-    def _scatter(self, row_labels: Ints, fields: Floats, n_groups: int) -> BareSums:
-        def scatter(number: int) -> float:
+    def scatter(self, row_labels: Ints, fields: Floats, n_groups: int) -> BareSums:
+        """The sums of each column, by `row_labels`. All columns get the mean loss."""
+
+        def run(number: int) -> float:
             rows = chunks[number]
             return passes.scatter(*self.arrays(rows), row_labels[rows], fields[rows], sums[number])
 
         n_columns = self.shape[1]
         chunks = self._chunks(2 * n_groups * n_columns)
         sums = np.empty((len(chunks), n_groups, n_columns, 2))
-        loss = sum(parallel_map(scatter, range(len(chunks))))
+        loss = sum(parallel_map(run, range(len(chunks))))
         return BareSums(np.full(n_columns, loss / n_columns), *passes.merge(sums))
 
     def _chunks(self, n_outputs: int) -> list[slice]:
