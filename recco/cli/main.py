@@ -22,6 +22,8 @@ COMMANDS = (
     "update",
     "predict",
     "recommend",
+    "audience",
+    "similar",
     "explain",
     "evaluate",
     "report",

@@ -1,18 +1,15 @@
 """`recco recommend`: top-N lists from a saved model."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
-from recco.cli.options import Dask, ModelFile, Output, Threads, Titles
+from recco.cli.listing import Length, MaxPer, RankBy, Where, conditions, limits, write_lists
+from recco.cli.options import Dask, ModelFile, Output, Threads
 from recco.cli.reading import Reading, reads_ratings
-from recco.cli.serving import OwnRatings, load_with_history, titler
+from recco.cli.serving import OwnRatings, load_with_history, model_files, titler
 from recco.errors import ReccoError
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 @reads_ratings
@@ -26,22 +23,22 @@ def recommend(
         Path | None,
         Option("--history", metavar="RATINGS", help="List for the newcomers who gave these."),
     ] = None,
-    n: Annotated[int, Option("-n", min=1, metavar="N", help="Items in each list.")] = 10,
-    rank_by: Annotated[
-        str,
-        Option(
-            "--rank-by",
-            metavar="merit|rating",
-            help="The chance of taking an item times that of liking it, or the prediction alone.",
-        ),
-    ] = "merit",
+    n: Length = 10,
+    rank_by: RankBy = "merit",
     allow: Annotated[
-        Path | None, Option("--allow", metavar="FILE", help="List only the items in this file.")
+        Path | None,
+        Option("--allow", metavar="FILE", help="List only these items, or (user, item) pairs."),
     ] = None,
     exclude: Annotated[
-        Path | None, Option("--exclude", metavar="FILE", help="Never list the items in this file.")
+        Path | None,
+        Option("--exclude", metavar="FILE", help="Never list these items, or (user, item) pairs."),
     ] = None,
-    items: Titles = None,
+    where: Where = None,
+    max_per: MaxPer = None,
+    items: Annotated[
+        Path | None,
+        Option("--items", metavar="FILE", help="Titles, and columns for --where and --max-per."),
+    ] = None,
     ratings: OwnRatings = None,
     output: Output = None,
     dask: Dask = None,
@@ -51,8 +48,9 @@ def recommend(
 ) -> None:
     """List the best unseen items for some users or for all."""
     from recco.compute.threads import use_threads
-    from recco.io.lists import read_ids
-    from recco.io.output import check_output, write_table
+    from recco.io.lists import read_id_filter
+    from recco.io.output import check_output
+    from recco.serving.filters import with_table
     from recco.serving.recommending import Recommender
     from recco.serving.updating import with_newcomers
 
@@ -60,26 +58,29 @@ def recommend(
         raise ReccoError("Say whom to list for: --user ID, --all or --history RATINGS.")
     if dask and (history or not everybody):
         raise ReccoError("--dask goes with --all, and not with --user or --history.")
-    check_output(output, [model_file, history, allow, exclude, items, *(ratings or ())])
+    options: dict[str, Any] = {"where": conditions(where), "max_per": limits(max_per)}
+    inputs = [*model_files(model_file), history, allow, exclude, items, *(ratings or ())]
+    check_output(output, inputs)
     with use_threads(threads):
         model = load_with_history(model_file, None if dask else ratings, reading)
         if history is not None:
             added = reading.ratings(history, lone_user=users[0] if users else "you")
             model = model.with_state(with_newcomers(model.served_, added).state)
             users = users or (None if everybody else list(added.user_ids))
-        allowed, excluded = (read_ids(path) if path else None for path in (allow, exclude))
-        choices: dict[str, Any] = {"allow": allowed, "exclude": excluded, "rank_by": rank_by}
-        title = None if items is None else titler(items, model.item_ids_)
-
-        def write(frames: "Iterable[DataFrame]") -> None:
-            titled = (f if title is None else f.assign(title=title(f["item"])) for f in frames)
-            write_table(titled, output)
-
+        title: Any = None
+        if items is not None and (where or max_per):
+            model = model.with_state(with_table(model.served_, "items", items).state)
+            if (table := model.state_.items.attributes) is not None and table.title_column:
+                title = table.titles
+        elif items is not None:
+            title = titler(items, model.item_ids_)
+        allowed, excluded = (path and read_id_filter(path) for path in (allow, exclude))
+        options |= {"allow": allowed, "exclude": excluded, "rank_by": rank_by}
         if not dask:
-            write(Recommender(model.served_, n, **choices).frames(users))
+            write_lists(Recommender(model.served_, n, **options).frames(users), title, output)
             return
         from recco.interop.dask import ShardedLog, connect, recommend_all
 
         with connect(dask):
             log = ShardedLog.read(ratings, **reading.log_options) if ratings else None
-            write(recommend_all(model, log, n, **choices))
+            write_lists(recommend_all(model, log, n, **options), title, output)

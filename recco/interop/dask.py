@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from recco.bregman.data.matrices import TripleCells
 from recco.bregman.tuning import sample_rows
+from recco.choice.fitting import MAX_CELLS
 from recco.compute.arrays import Ints
 from recco.compute.triples import Triples
 from recco.distributed.log import ShardedLog
@@ -29,17 +31,15 @@ from recco.predictors.bregman import BregmanPredictor
 from recco.ratings import Ids, Ratings
 from recco.ratings.queries import query_frame
 from recco.ratings.roles import find_query
-from recco.serving.contract import ListModel, Model
-from recco.serving.habits import Habits, habits_of
+from recco.serving.choices import Choices, choices_of
+from recco.serving.contract import ListModel, State
 from recco.serving.history import fitted_part, refuse_another_log
 from recco.serving.pairs import warn_of_pairs
 from recco.serving.predicting import prediction_frame
-from recco.serving.recommending import Recommender, offered_items
+from recco.serving.recommending import Recommender
 
 __all__ = ["ShardedLog", "check_fittable", "connect", "fit", "predict", "recommend_all"]
 
-HABIT_CELLS = 20_000_000
-"""Who takes what is learned on one worker, from a sample of users with about this many ratings."""
 USERS_PER_TASK = 100_000
 
 
@@ -87,37 +87,39 @@ def recommend_all(
     ratings: Any = None,
     n: int = 10,
     *,
-    allow: Any = None,
-    exclude: Any = None,
     rank_by: str = "merit",
+    **filters: Any,
 ) -> Iterator[pd.DataFrame]:
     """Every user's list, in pieces. The options are those of `Predictor.recommend`.
 
-    Seen items come from `ratings`, the training log, or else from the model's own history.
+    Seen items come from the model's own history or, if it has none, from `ratings`, its log.
     """
     check_is_fitted(model)
-    # Settled here, because nobody would see a worker's warning of unknown items.
-    offered = model.item_ids_.texts[offered_items(model.item_ids_, allow, exclude)]
-    choices: dict[str, Any] = {"n": n, "allow": offered, "rank_by": rank_by}
-    if ratings is None:
-        (lister,) = keep([later(partial(Recommender, model.served_, **choices))])
-        names = model.user_ids_.texts
+    model.state_.refuse_unknown_users()
+    # Made here, because nobody would see a worker's warning of unknown items.
+    lister = Recommender(model.served_, n, rank_by=rank_by, **filters)
+    log = None if ratings is None else _as_log(ratings, {})
+    if log is not None:
+        refuse_another_log(log.user_ids, log.item_ids, model.state_)
+    if log is None or model.history_ is not None:
+        (kept,) = keep([later(lister.prepared)])
+        names = model.user_ids_.labels
         n_tasks = min(max(worker_count(), len(names) // USERS_PER_TASK), len(names))
         parts = np.array_split(names, n_tasks)
-        yield from in_turn([later(partial(_lists, part), lister) for part in parts])
+        yield from in_turn([later(partial(_lists, part), kept) for part in parts])
         return
 
-    log = _as_log(ratings, {})
-    refuse_another_log(log.user_ids, log.item_ids, model.state_)
     users = model.user_ids_.locate(log.user_ids, "user")
     items = model.item_ids_.locate(log.item_ids, "item")
-    rows = sample_rows(log.cells.counts, HABIT_CELLS, np.random.default_rng(0))
-    habits = log.cells.on_rows(rows, partial(_habits, model, users[rows], items))
-    (kept,) = keep([later(partial(copy.copy, model))])
-    lists = partial(_lists_of_shard, habits, items, choices)
+    choices = None
+    if rank_by == "merit":
+        rows = sample_rows(log.cells.counts, MAX_CELLS, np.random.default_rng(0))
+        choices = log.cells.on_rows(rows, partial(_choices, model.state_, users[rows], items))
+    (kept,) = keep([later(partial(tuple, [lister, choices]))])
+    ids = model.user_ids_, model.item_ids_
     yield from in_turn(
         [
-            later(partial(lists, users[span]), kept, shard)
+            later(partial(_lists_of_shard, ids, users[span], items), kept, shard)
             for span, shard in zip(log.cells.spans, log.shards, strict=True)
         ]
     )
@@ -134,32 +136,28 @@ def _predict(dates: str | None, model: Predictor[Any], piece: Piece) -> pd.DataF
     return prediction_frame(model.served_, pairs, warns=False)
 
 
-def _with_history(model: Predictor[Any], users: Ints, items: Ints, cells: Triples) -> Model:
-    """A copy whose history is just `cells`, whose rows and columns are `users` and `items`."""
-    ids, positions = (model.user_ids_, model.item_ids_), (users[cells.rows], items[cells.columns])
-    history = Ratings(*ids, *positions, cells.values, cells.weights)
-    lists = ListModel(fitted_part(history, model.state_.users, model.state_.items))
-    return model.served_.changed(history=history, lists=lists)
+def _as_history(ids: tuple[Ids, Ids], users: Ints, items: Ints, cells: Triples) -> Ratings:
+    """`cells`, whose rows and columns are `users` and `items`, under a model's positions."""
+    return Ratings(*ids, users[cells.rows], items[cells.columns], cells.values, cells.weights)
 
 
-def _habits(model: Predictor[Any], users: Ints, items: Ints, sample: Triples) -> Habits:
-    return habits_of(_with_history(model, users, items, sample))
+def _choices(state: State, users: Ints, items: Ints, sample: Triples) -> Choices:
+    """The model's own choice model or, if it has none, one learnt from `sample`."""
+    history = _as_history((state.users.ids, state.items.ids), users, items, sample)
+    lists = ListModel(fitted_part(history, state.users, state.items), state.lists.record)
+    return choices_of(replace(state, history=history, lists=lists))
 
 
 def _lists_of_shard(
-    habits: Habits,
-    items: Ints,
-    choices: dict[str, Any],
+    ids: tuple[Ids, Ids],
     users: Ints,
-    model: Predictor[Any],
+    items: Ints,
+    kept: tuple[Recommender, Choices | None],
     shard: TripleCells,
 ) -> pd.DataFrame:
-    local = _with_history(model, users, items, shard.triples)
-    local.state.cache["habits"] = habits
-    lister = Recommender(local, **choices)
-    if model.history_ is not None:  # a neighbourhood model predicts from the whole of its own
-        lister.model = model.served_
-    return _lists(model.user_ids_.texts[users], lister)
+    lister, choices = kept
+    history = _as_history(ids, users, items, shard.triples).triples
+    return _lists(ids[0].labels[users], lister.reading(history, choices))
 
 
 def _lists(users: Any, lister: Recommender) -> pd.DataFrame:

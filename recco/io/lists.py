@@ -83,11 +83,11 @@ def read_ids(path: PathLike, role: str = "item") -> list[str]:
         return _ids(table, role)
 
 
-def read_id_filter(path: PathLike) -> list[str] | pd.DataFrame:
-    """Read items to allow or to exclude: a list, or columns user and item for each user apart."""
+def read_id_filter(path: PathLike, role: str = "item") -> list[str] | pd.DataFrame:
+    """Read ids to allow or to exclude: a list for that `role`, or columns user and item."""
     with open_table(path, Kind(1, _heads_ids), Dialect()) as table:
         if not {"user", "item"} <= set(map(role_of, table.columns.names or ())):
-            return _ids(table, "item")
+            return _ids(table, role)
         with about(table):
             cells = _cells(table, list(find_pair(table.columns, {}).values()))
         return pd.DataFrame({"user": cells[::2], "item": cells[1::2]}, dtype=object)

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from recco.io.bundles import File
 from recco.predictors.registry import model_name
 from recco.ratings import Ids, Ratings, Scale
 from recco.serving import explanation, files, predicting, similarity, updating
+from recco.serving.audience import audiences
 from recco.serving.contract import ListModel, Model, Roster, State
 from recco.serving.contract import Side as Side
 from recco.serving.history import latest_day
@@ -228,21 +230,91 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         history: Any = None,
         allow: Any = None,
         exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        max_per: Mapping[str, int] | None = None,
         rank_by: str = "merit",
     ) -> pd.DataFrame:
-        """Each user's best `n` unseen items: columns user, rank, item and prediction.
+        """Each user's best `n` unseen items.
 
-        `users` defaults to everybody or, given a `history` of new ratings, to the users in it.
-        Lists hold only the items in `allow`, and none of those in `exclude`. "merit" is the chance
-        that the user takes an item times the chance that they like it; "rating" is the unclipped
-        prediction alone. Of equal items, the one that comes first in `item_ids_` wins.
+        Parameters
+        ----------
+        users : id or list of ids, optional
+            Everybody by default or, given a `history`, the users in it.
+        n : int, default=10
+            A list is shorter if too few items are left.
+        history : ratings or dict, optional
+            Newcomers' ratings: what `fit` takes, {item: rating} or {user: {item: rating}}.
+        allow, exclude : list of items, dict or table, optional
+            Lists hold only the first, and none of the second. A dict {user: items} or a table of
+            (user, item) pairs speaks for each user apart. A user whom it omits is allowed nothing.
+        where : dict, optional
+            The attributes that an item must have, such as {"in_stock": True, "price": "<=20"}.
+        max_per : dict, optional
+            The most items of one list that may share a value, such as {"category": 2}.
+        rank_by : {"merit", "rating"}, default="merit"
+            The chance that the user takes the item and likes it, or the unclipped prediction.
+
+        Returns
+        -------
+        DataFrame
+            Columns user, rank, item, prediction and score. The score is what `rank_by` names, and
+            falls down each list. Of equal items, the one that comes first in `item_ids_` wins.
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor().fit([("ann", "a"), ("bo", "a"), ("bo", "b")], [4, 5, 5])
+        >>> model.recommend("ann")["item"].tolist()
+        ['b']
         """
-        return recommend(
-            self.served_, users, n, history=history, allow=allow, exclude=exclude, rank_by=rank_by
-        )
+        filters = {"allow": allow, "exclude": exclude, "where": where, "max_per": max_per}
+        return recommend(self.served_, users, n, history=history, rank_by=rank_by, **filters)
+
+    def audience(
+        self,
+        items: Any,
+        n: int = 50,
+        *,
+        allow: Any = None,
+        exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        max_per: Mapping[str, int] | None = None,
+        rank_by: str = "merit",
+    ) -> pd.DataFrame:
+        """For each item, the `n` users who should hear of it, among those who have not rated it.
+
+        Parameters
+        ----------
+        items : id or list of ids
+            A new item must have been added, as by `with_items`.
+        n : int, default=50
+        allow, exclude, where, max_per, rank_by
+            As in `recommend`, but they choose users. A dict is {item: users}.
+
+        Returns
+        -------
+        DataFrame
+            Columns item, rank, user, prediction and score. A pair scores as in `recommend`.
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor().fit([("ann", "a"), ("bo", "a"), ("bo", "b")], [4, 5, 5])
+        >>> model.audience("b")["user"].tolist()
+        ['ann']
+        """
+        filters = {"allow": allow, "exclude": exclude, "where": where, "max_per": max_per}
+        frames = audiences(self.served_, items, n, rank_by=rank_by, **filters)
+        return pd.concat(frames, ignore_index=True)
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
-        """The `n` items most like `item`: columns rank, item and similarity."""
+        """The `n` items most like `item`, by who takes and likes them and by their attributes.
+
+        Returns
+        -------
+        DataFrame
+            Columns rank, item and similarity, which is at most 1.
+        """
         return similarity.similar_items(self.served_, item, n)
 
     def explain(

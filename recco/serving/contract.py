@@ -10,7 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 
+from recco.choice.model import ChoiceModel
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.compute.covariates import Covariates
 from recco.compute.exposure import Exposure
@@ -68,8 +70,10 @@ class ListModel:
 
     ratings: Ratings | None
     """As they were at the fit, under the fitted ids. None if they are not at hand."""
-    record: Any = None
-    """A `Record` whose "items" axis has the fitted items, and which has no row for a user."""
+    record: ChoiceModel | None = None
+    """Over the fitted items. `recco.serving.choices` fills it."""
+    encoded: tuple[Ids, Attributes | None, sparse.csr_array] | None = None
+    """The items last asked about, their attributes, and the covariates of those."""
 
 
 @dataclass(frozen=True, eq=False)

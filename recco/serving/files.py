@@ -14,12 +14,13 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from recco.compute.records import Record
+from recco.choice.model import ChoiceModel
 from recco.errors import MissingExtraError, ReccoError, check_count, warn
 from recco.io.bundles import Bundle, File, dump_bundle, load_bundle
 from recco.io.output import atomic_path, check_output
 from recco.io.sources import PathLike
-from recco.serving.contract import ListModel, Model
+from recco.serving.choices import learnt
+from recco.serving.contract import Model
 from recco.serving.packing import Packed, from_format_1, pack, plain, unpack
 from recco.serving.rarity import MIN_RATERS, Rarity
 from recco.serving.sharing import shareable
@@ -70,7 +71,7 @@ def write_model(
 ) -> None:
     """Write both files. `name` and `options` say how to make the predictor again."""
     heading = {"format_version": FORMAT_VERSION, "model": name, "options": plain(options)}
-    model = model.changed(lists=ListModel(None))
+    learnt(model.state)
     rarity = model.state.rarity or _all_rare(model)
     whole = pack(model.state if history else replace(model.state, history=None), rarity)
     if private is None and _name(file) is None:  # a buffer has no "beside"
@@ -133,7 +134,7 @@ def _rebuilt(packed: Packed, unfitted: Unfitted) -> Any:
     predictor = unfitted(str(packed.metadata["model"]), options)
     if packed.metadata["format_version"] == 1:
         packed = from_format_1(packed, predictor.parameters_type)
-    state = unpack(packed, predictor.parameters_type, Record)
+    state = unpack(packed, predictor.parameters_type, ChoiceModel)
     if predictor.needs_history and state.history is None:
         raise ReccoError("its history is missing")
     predictor = predictor.with_state(state)

@@ -132,11 +132,17 @@ def warn_of_pairs(noun: str, n_unknown: int, n_pairs: int, known: Ids, given: Id
 
 def locate_ids(known: Ids, values: Any, noun: str) -> tuple[NDArray[Any], Ints]:
     """The distinct ids of `values` in their order and type, and their positions. None is all."""
+    ids, positions = distinct_ids(known, values, noun)
+    return ids.labels, positions
+
+
+def distinct_ids(known: Ids, values: Any, noun: str) -> tuple[Ids, Ints]:
+    """`locate_ids`, with the ids as `Ids`."""
     if values is None:
-        return known.labels, np.arange(len(known), dtype=np.int32)
+        return known, np.arange(len(known), dtype=np.int32)
     given, positions = encode(values, noun)
     distinct = pd.unique(positions)
-    return given.labels[distinct], known.locate(given, noun)[distinct]
+    return given.take(distinct), known.locate(given, noun)[distinct]
 
 
 def locate_one(known: Ids, value: Any, noun: str) -> tuple[str | int, Ints]:

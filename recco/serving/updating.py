@@ -14,6 +14,7 @@ from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, warn
 from recco.ratings import Ids, Ratings, Scale, as_attributes
+from recco.serving.choices import relearnable
 from recco.serving.contract import ListModel, Model, Roster, Side, State
 from recco.serving.history import (
     fitted_part,
@@ -158,7 +159,8 @@ def _rebuilt(model: Model, ratings: Ratings) -> Model:
             f"These are not the ratings that the model learned from: only {n_known:,} of "
             f"{len(ratings):,} are of its items.{spellings(items.ids, ratings.item_ids, 'item')}"
         )
-    model = with_ratings(model, ratings).changed(missing_file=None)
+    model = with_ratings(model, ratings)
+    model = model.changed(missing_file=None, lists=relearnable(model.state))
     rare = _rare_items(model.state) & (np.arange(len(model.state.items.ids)) < items.n_fitted)
     if not rare.any():
         return model

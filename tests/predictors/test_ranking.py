@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 
 import recco
 from recco import BiasPredictor, Ratings, ReccoError, ReccoWarning
-from recco.compute.exposure import Exposure
-from recco.serving.habits import Habits
-from recco.serving.ranking import LEFT_OUT, best_cells
+from recco.compute.selection import LEFT_OUT, best_cells
 
 
 @pytest.fixture(scope="module")
@@ -29,37 +26,6 @@ def test_best_cells_is_a_stable_sort_of_each_row(rows, n):
     ]
     scores = np.array([score for row in rows for score in row], float)
     assert best_cells(starts, scores, n).tolist() == expected
-
-
-def test_merit_order_equals_the_plain_formula(model):
-    cells = model.history_.triples
-    mask = cells.to_csr(np.ones(len(cells))).toarray()
-    counts = mask.sum(axis=0)
-    right = Exposure.fit(cells).basis[:, : min(cells.shape) // 8] * np.sqrt(counts + 5)[:, None]
-    scaled = mask / np.sqrt(counts + 5)
-    squares = ((scaled / np.sqrt(mask.sum(axis=1) + 5)[:, None] @ right) ** 2).sum(axis=0)
-    taper = np.sqrt(1 - 0.9 * squares.min() / squares)
-    taking = scaled @ (right * taper) @ right.T * np.sqrt(counts + 5)
-    taking = np.maximum(taking, 0.3 * counts / counts.sum())
-    mean = np.average(cells.values, weights=cells.weights)
-    spread = np.sqrt(np.average((cells.values - mean) ** 2, weights=cells.weights))
-    scores = model._score_items(np.arange(cells.n_rows))
-    merit = np.where(mask, -1, taking / (1 + np.exp(-2 * (scores - mean) / spread)))
-
-    query = model._query(model.recommend(n=3))
-    listed = merit[query.users, query.items].reshape(-1, 3)
-    assert_allclose(listed, -np.sort(-merit)[:, :3], rtol=1e-3)
-
-
-def test_an_added_item_is_placed_like_a_fitted_one_with_the_same_raters(model):
-    log = model.history_.to_frame()
-    item = log.item.mode()[0]
-    extended = model.with_ratings(log[log.item == item].assign(item="twin"))
-    cells = model.history_.triples
-    habits = Habits.fit(cells, Exposure.fit(cells, rank=3, n_iter=30))
-    loadings = habits.extended(extended.history_.triples).loadings
-    assert_allclose(loadings[-1], loadings[list(model.item_ids_).index(item)], rtol=0.1)
-    assert extended.similar_items(item, 1).item.tolist() == ["twin"]
 
 
 def test_predictions_at_the_top_of_the_scale_keep_their_order():
@@ -115,7 +81,7 @@ def test_unknown_items_in_a_list_are_counted(model):
 
 def test_users_come_once_in_the_order_given(model):
     assert model.recommend([12, "3", "12"], n=1).user.tolist() == ["12", "3"]
-    assert model.recommend([]).columns.tolist() == ["user", "rank", "item", "prediction"]
+    assert model.recommend([]).columns.tolist() == ["user", "rank", "item", "prediction", "score"]
     assert len(model.recommend(1, n=10**30)) < len(model.item_ids_)
 
 

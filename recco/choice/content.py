@@ -1,0 +1,167 @@
+"""What attributes say about who takes an item, which is all there is to go by for a new one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from recco.compute.arrays import UNKNOWN, Floats
+from recco.compute.covariates import Covariates
+from recco.compute.records import Record, array, part
+from recco.compute.triples import Triples
+
+N_CHANNELS = 4
+"""Content signals. The three most telling columns get one each, and the rest share the last."""
+N_PAIRS = 50_000
+"""Pairs of items that one user liked, from which the columns' relevance is judged."""
+SIGNIFICANCE = 3.0
+"""Standard errors taken off a column's relevance, so that of twenty noise columns none is kept."""
+LEAST_RELEVANCE = 0.02
+"""In similarities, the weight of a column that says nothing of choices, relative to the best."""
+RARITY_POWER = 0.5
+"""A match on a feature counts (the share of items that have it)^-0.5."""
+APPEAL_PENALTY = 3.0
+LOADING_PENALTY = 3.0
+"""Ridge penalties: a feature is believed by half once three items have it."""
+MAX_REGRESSED = 100_000
+"""Rows, evenly spread, to which a regression is fitted."""
+N_STEPS = 25
+"""Of conjugate gradients. Under the ridge penalty, more change no list."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Record):
+    """A ridge regression of several outputs on sparse features."""
+
+    coefficients: Floats = array("features", "outputs")
+    intercepts: Floats = array("outputs")
+
+    @classmethod
+    def fit(
+        cls, features: sparse.csr_array, outputs: Floats, weights: Floats, penalty: float
+    ) -> Regression:
+        rows = np.flatnonzero(weights)
+        rows = rows[:: 1 + len(rows) // MAX_REGRESSED]
+        features, outputs = features[rows], outputs[rows].astype(np.float32)
+        weights = weights[rows, None].astype(np.float32)
+        shares = weights[:, 0] / (weights.sum() or np.float32(1))
+
+        def gradient(fitted: Floats) -> Floats:
+            return features.T @ (weights * (fitted - shares @ fitted))
+
+        # Conjugate gradients for all outputs at once, preconditioned by the diagonal.
+        diagonal = features.power(2).T @ weights + np.float32(penalty)
+        residual = gradient(outputs)
+        solution, direction = np.zeros_like(residual), residual / diagonal
+        size = (residual * direction).sum(axis=0)
+        for _ in range(N_STEPS):
+            image = gradient(features @ direction) + np.float32(penalty) * direction
+            step = _ratio(size, (direction * image).sum(axis=0))
+            solution += step * direction
+            residual -= step * image
+            size, before = (residual**2 / diagonal).sum(axis=0), size
+            direction = residual / diagonal + _ratio(size, before) * direction
+        return cls(solution, shares @ (outputs - features @ solution))
+
+    def predict(self, features: sparse.csr_array) -> Floats:
+        return features @ self.coefficients + self.intercepts
+
+
+@dataclass(frozen=True, eq=False)
+class Content(Record):
+    """Arrays over the features of the items' covariates. Without a table there are none."""
+
+    rarities: Floats = array("features")
+    """The weight of a match on each feature, within its column."""
+    relevances: Floats = array("features")
+    """How much of its column one user's items share beyond chance, from 0 to 1."""
+    channels: Floats = array("features")
+    """The signal that each feature feeds, or UNKNOWN."""
+    most_raters: Floats = array("features")
+    """The raters of the most rated item that has the feature."""
+    appeal: Regression = part(features="features")
+    """Predicts an item's log count."""
+    loadings: Regression = part(features="features")
+    """Predicts the direction of its loadings in the SVD of who rated what."""
+
+    @classmethod
+    def fit(
+        cls, covariates: Covariates, liked: Triples, counts: Floats, loadings: Floats
+    ) -> Content:
+        matrix, is_rated = covariates.matrix, counts > 0
+        frequencies = (matrix.power(2).T @ is_rated + 1) / (is_rated.sum() + 1)
+        rarities = (frequencies**-RARITY_POWER).astype(np.float32)
+        relevances = _relevances(covariates, rarities, liked)
+        places = np.argsort(np.argsort(-relevances, kind="stable"))
+        channels = np.where(relevances > 0, np.minimum(places, N_CHANNELS - 1), UNKNOWN)
+        most_raters = np.zeros(matrix.shape[1], np.float32)
+        np.maximum.at(most_raters, matrix.indices, np.repeat(counts, np.diff(matrix.indptr)))
+        directions = _ratio(loadings, np.linalg.norm(loadings, axis=1, keepdims=True))
+        return cls(
+            rarities,
+            relevances[covariates.groups].astype(np.float32),
+            channels[covariates.groups].astype(np.float32),
+            most_raters,
+            Regression.fit(matrix, np.log(counts.clip(1))[:, None], is_rated, APPEAL_PENALTY),
+            Regression.fit(matrix, directions, counts / (counts + 5), LOADING_PENALTY),
+        )
+
+    def __len__(self) -> int:
+        return len(self.rarities)
+
+    def by_channel(self, features: sparse.csr_array) -> list[sparse.csr_array]:
+        """For each channel, the (features, items) matrix that takes a profile to its signal."""
+        weights = self.rarities * self.relevances
+        weighted = [sparse.diags_array(weights * (self.channels == n)) for n in range(N_CHANNELS)]
+        return [(diagonal @ features.T).tocsr() for diagonal in weighted]
+
+    def cosines(self, features: sparse.csr_array, item: int) -> Floats:
+        """Every item's likeness to one, by its attributes."""
+        weights = np.log1p(self.rarities) * (self.relevances + LEAST_RELEVANCE)
+        lengths = np.sqrt(features.power(2) @ weights)
+        overlaps = features @ (weights * features[[item]].toarray()[0])
+        return _ratio(overlaps, lengths * lengths[item])
+
+    def shareable(self, min_raters: int) -> Content:
+        rare = self.most_raters < min_raters
+        appeal, loadings = (
+            replace(fit, coefficients=np.where(rare[:, None], 0, fit.coefficients))
+            for fit in (self.appeal, self.loadings)
+        )
+        most_raters = np.where(rare, 0, self.most_raters)
+        return replace(self, most_raters=most_raters, appeal=appeal, loadings=loadings)
+
+
+def _relevances(covariates: Covariates, rarities: Floats, liked: Triples) -> Floats:
+    """For each column, the effect size of one user's liking both items on their overlap in it."""
+    n_columns, rng = len(covariates.names), np.random.default_rng(0)
+    able = np.flatnonzero(liked.counts > 1)
+    if len(able) == 0 or n_columns == 0:
+        return np.zeros(n_columns)
+    n_pairs = min(N_PAIRS, int((liked.counts[able] - 1).sum()))
+    chances = np.sqrt(liked.counts[able] - 1)  # heavy users know more, but must not decide alone
+    users = rng.choice(able, n_pairs, p=chances / chances.sum())
+    counts, places = liked.counts[users], rng.integers(liked.counts[users])
+    others = (places + rng.integers(1, counts)) % counts
+    firsts, seconds = (liked.columns[liked.starts[users] + place] for place in (places, others))
+    strangers = rng.permutation(seconds)
+    by_column = sparse.csr_array(
+        (rarities, covariates.groups, np.arange(len(rarities) + 1)), (len(rarities), n_columns)
+    )
+    own = covariates.matrix[firsts]
+    true, chance = (
+        np.log1p((own.multiply(covariates.matrix[items]) @ by_column).toarray().clip(0))
+        for items in (seconds, strangers)
+    )
+    # An item overlaps with itself in every column, so such a pair is not a pair by chance.
+    gains = (true - chance)[strangers != firsts]
+    if len(gains) == 0:
+        return np.zeros(n_columns)
+    effects = _ratio(gains.mean(axis=0), gains.std(axis=0)) - SIGNIFICANCE / np.sqrt(len(gains))
+    return _ratio(effects.clip(0), effects.max().clip(0))
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return above / np.where(below > 0, below, np.inf)

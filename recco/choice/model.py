@@ -1,0 +1,84 @@
+"""The choice model: the rate at which each user will take each item, in the period ahead."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from recco.choice.evidence import Candidates, Evidence
+from recco.choice.experts import Experts
+from recco.compute.arrays import Bools, Floats, Ints
+from recco.compute.records import Record, array, part
+from recco.compute.triples import Triples
+
+LIKING_SLOPE = 2.0
+"""Log-odds of liking for each standard deviation that a prediction lies above the mean rating."""
+LAUNCH_SHARE = 0.1
+"""Items without ratings are together taken at most as much as this share of the rated ones. A
+table with many more of them is mostly of items that nobody wants, and not of launches."""
+
+
+@dataclass(frozen=True, eq=False)
+class ChoiceModel(Record):
+    """It has no row for a user, and reads each user from their ratings when it is asked."""
+
+    evidence: Evidence = part(items="items")
+    rate_weights: Floats = array("rates")
+    """The mix of `Popularity.shares` that best foretells what is taken. They sum to 1."""
+    rated: Experts = part()
+    """For items that have ratings."""
+    new: Experts = part()
+    """For items that have only attributes."""
+
+    def updated(self, history: Triples) -> ChoiceModel:
+        """The model as of `history`, which may have later ratings and more items."""
+        return replace(self, evidence=self.evidence.updated(history))
+
+    def shareable(self, rare_items: Bools, min_raters: int = 5) -> ChoiceModel:
+        """Without what was learnt from the rare items, or from fewer than `min_raters` people."""
+        return replace(self, evidence=self.evidence.shareable(rare_items, min_raters))
+
+    def chance_of_liking(self, predictions: Floats) -> Floats:
+        deviations = (predictions - self.evidence.mean_rating) / self.evidence.rating_spread
+        return expit(LIKING_SLOPE * deviations)
+
+
+class Scorer:
+    """The rates of some items, for any users.
+
+    `features` are the covariates of all the model's items, if its fit had any. A rate does not
+    depend on which other items are asked for.
+    """
+
+    def __init__(self, model: ChoiceModel, features: sparse.csr_array | None, items: Ints) -> None:
+        self._evidence = evidence = model.evidence
+        self._n_items = len(items)
+        features = features if len(evidence.content) else None
+        is_new = (evidence.popularity.counts == 0) & (features is not None)
+        crowding = max(is_new.sum() / (LAUNCH_SHARE * max((~is_new).sum(), 1)), 1)
+        self._groups = []
+        for are_new, experts in ((False, model.rated), (True, model.new)):
+            if len(places := np.flatnonzero(is_new[items] == are_new)):
+                candidates = Candidates(evidence, features, items[places], are_new)
+                terms = experts.item_terms(candidates.item_features(model.rate_weights))
+                terms -= np.float32(np.log(crowding) * are_new)
+                self._groups.append((places, candidates, experts, terms))
+                candidates.prepare()
+
+    def rates(self, cells: Triples) -> Floats:
+        """(users, items), for the users whose ratings are the rows of `cells`."""
+        histories = self._evidence.histories(cells)
+        users = histories.features()
+        parts = [
+            experts.rates(candidates.signals(histories), users, terms)
+            for _, candidates, experts, terms in self._groups
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        rates = np.empty((cells.n_rows, self._n_items), np.float32)
+        for (places, *_), own in zip(self._groups, parts, strict=True):
+            rates[:, places] = own
+        return rates
