@@ -188,10 +188,10 @@ def _search(
 
     def neighbours(field: str) -> list[Hyperparameters]:
         """`best`, with one field a step up or down."""
-        if field != "shrinkage":
-            grid = grids[Hyperparameters._fields.index(field)]
-            step = grid.index(getattr(best, field))
-            return [best._replace(**{field: size}) for size in grid[max(step - 1, 0) : step + 2]]
+        if field == "n_row_clusters":
+            return [best._replace(n_row_clusters=n) for n in _around(best[0], grids[0])]
+        if field == "n_column_clusters":
+            return [best._replace(n_column_clusters=n) for n in _around(best[1], grids[1])]
         has_blocks = best[:2] != (1, 1) or get_scheme(scheme).has_details
         if given.block_shrinkage is not None or not has_blocks:
             return []
@@ -217,6 +217,11 @@ def _search(
             # Go on only in the direction that paid: the trials of the others are most of the cost.
             fields = [field for field in fields if getattr(best, field) != getattr(before, field)]
     return best._replace(n_row_clusters=given.n_row_clusters or best.n_row_clusters)
+
+
+def _around(size: int, grid: list[int]) -> list[int]:
+    step = grid.index(size)
+    return grid[max(step - 1, 0) : step + 2]
 
 
 def sample_rows(counts: Ints, n_cells: int, rng: np.random.Generator) -> Ints:

@@ -105,7 +105,7 @@ class CoclusterImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _columns_with_values(self, table: Floats) -> Bools:
         """A blank column is no error: one fold of a cross-validation can easily have one."""
-        blank = np.isnan(table).all(axis=0)
+        blank = np.count_nonzero(~np.isnan(table), axis=0) == 0
         if blank.all():
             raise ReccoError("Every cell is missing, so there is nothing to learn from.")
         if blank.any():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -151,8 +150,7 @@ class BregmanPredictor(Predictor[Tables]):
         log = ratings if isinstance(ratings, ShardedLog) else ShardedLog.read(ratings)
         users, items = (Roster(ids, len(ids)) for ids in (log.user_ids, log.item_ids))
         tables = self._fit_cells(log.cells, log.scale)
-        jobs = [attrgetter("triples.column_counts")] * len(log.shards)
-        rarity = Rarity.of_counts(log.cells.shards.map(jobs, sum), log.scale)
+        rarity = Rarity.of_counts(log.cells.column_counts(), log.scale)
         return State(tables, users, items, log.scale, None, None, ListModel(None), rarity)
 
     def _fit_cells(self, cells: TripleCells | ShardedCells, scale: Scale) -> Tables:

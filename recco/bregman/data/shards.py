@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any, Protocol
 
 import numpy as np
@@ -48,6 +48,10 @@ class ShardedCells(MatrixCells):
 
     def entries(self) -> Iterator[Entries]:
         raise NotImplementedError("Sharded cells stay where they are.")
+
+    def column_counts(self) -> Ints:
+        jobs = [attrgetter("triples.column_counts")] * len(self.spans)
+        return self.shards.map(jobs, partial(np.sum, axis=0))
 
     def summary(self) -> Summary:
         return self.shards.map([TripleCells.summary] * len(self.spans), Summary.of)
