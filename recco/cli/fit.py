@@ -58,7 +58,19 @@ def fit(
         else:
             _fit_on_dask(predictor, dask, ratings, reading)
         predictor.save(output, history=not no_history)
+    if (users or items) and hasattr(predictor, "attribute_importance_"):
+        _note_importance(predictor.attribute_importance_)
     note_saved(output, predictor.history_ is not None and not no_history)
+
+
+def _note_importance(table: Any) -> None:
+    for row in table[table["used"]].itertuples():
+        note(
+            f"The {row.side}'s {row.column} moves a rating by about {row.level:.2g}, "
+            f"and by {row.taste:.2g} more according to taste."
+        )
+    if unused := [f"the {row.side}'s {row.column}" for row in table[~table["used"]].itertuples()]:
+        note(f"Of no use for predicting: {', '.join(unused)}.")
 
 
 def _fit_on_dask(predictor: Any, address: str, paths: list[Path], reading: Reading) -> None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from recco.cli.console import note
 from recco.cli.options import ModelFile, ModelOutput, Threads
 from recco.cli.reading import ItemTable, Reading, UserTable, reads_ratings
-from recco.cli.serving import OwnRatings, load_with_history, note_saved
+from recco.cli.serving import OwnRatings, note_saved
 from recco.errors import ReccoError
 from recco.io.account import counted
 
@@ -40,13 +40,19 @@ def update(
     The output may be the model itself. Users are forgotten last, so their new ratings go too.
     """
     from recco.compute.threads import use_threads
-    from recco.serving.files import check_model_output
+    from recco.io.output import check_output
+    from recco.predictors.storage import load
+    from recco.serving.files import check_model_output, private_path
 
     if not (new_ratings or users or items or forget or ratings):
         raise ReccoError("Say what is new: RATINGS, --users, --items, --forget or --ratings.")
     check_model_output(output, [*(new_ratings or ()), users, items, forget, *(ratings or ())])
+    check_output(output, [private_path(model_file)])
     with use_threads(threads):
-        model = load_with_history(model_file, ratings, reading)
+        model = load(model_file)
+        keeps_history = model.history_ is not None
+        if ratings:
+            model = model.with_history(reading.ratings(ratings))
         before = len(model.user_ids_), len(model.item_ids_)
         if items is not None:
             model = model.with_items(items)
@@ -57,12 +63,12 @@ def update(
         n_users, n_items = len(model.user_ids_), len(model.item_ids_)
         if forget is not None:
             model = model.without_users(_read_users(forget))
-        model.save(output)
+        model.save(output, history=keeps_history)
     note(
         f"Added {counted(n_users - before[0], 'user')} and {counted(n_items - before[1], 'item')}."
         + (f" Forgot {counted(n_users - len(model.user_ids_), 'user')}." if forget else "")
     )
-    note_saved(output, model.history_ is not None)
+    note_saved(output, keeps_history)
 
 
 def _read_day(paths: list[Path], reading: Reading) -> "Ratings | None":
@@ -70,8 +76,8 @@ def _read_day(paths: list[Path], reading: Reading) -> "Ratings | None":
 
     try:
         return reading.ratings(paths)
-    except NoRatings:
-        note("There are no new ratings.")
+    except NoRatings as cause:
+        note(f"There are no new ratings: {cause}")
         return None
 
 

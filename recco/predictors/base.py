@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from recco.errors import ReccoError, warn
 from recco.io.bundles import File
 from recco.predictors.registry import model_name
 from recco.ratings import Ids, Ratings, Scale
+from recco.ratings.intake import NoRatings
 from recco.serving import explanation, files, predicting, similarity, updating
 from recco.serving.audience import audiences
 from recco.serving.contract import ListModel, Model, Roster, State
@@ -196,6 +198,7 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
             latest_day(ratings.times),
             ListModel(ratings),
             Rarity.of(ratings, ratings.item_covariates if self.uses_attributes else None),
+            has_dates=not ratings.intake.order_only,
         )
         self.state_ = updating.with_unrated(self._served_with(state)).state
         return self
@@ -332,7 +335,8 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         It takes what `fit` takes, attributes included. No ratings at all change nothing.
         """
         model = self.served_
-        model = updating.with_ratings(model, as_ratings(X, y, sample_weight))
+        with suppress(NoRatings):
+            model = updating.with_ratings(model, as_ratings(X, y, sample_weight))
         return self.with_state(model.state)
 
     def with_items(self, items: Any) -> Self:

@@ -18,6 +18,7 @@ from recco.errors import ReccoError
 
 _WHOLE_NUMBER = re.compile(r"0*([1-9][0-9]*|0)(?:\.0+)?")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_EDGE_SPACE = re.compile(r"\A\s|\s\Z")
 _ROUNDED = re.compile(r"[1-9][.,]?([0-9]*)[Ee]\+([0-9]{2})")
 
 RESPELT_SHARE = 0.5
@@ -153,8 +154,13 @@ def id_text(value: Any) -> str:
         return str(int(value))
     if isinstance(value, Decimal) and value.is_finite() and value == int(value):
         return str(int(value))
-    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    return unicodedata.normalize("NFC", text.strip())
+    try:
+        text = value.decode() if isinstance(value, bytes) else str(value)
+    except UnicodeDecodeError:  # binary, such as a hash, in which every byte counts
+        text = value.decode(errors="backslashreplace")
+        text = _EDGE_SPACE.sub(lambda space: f"\\x{ord(space[0]):02x}", text)
+    # pandas 2.2 compares texts only up to a NUL.
+    return unicodedata.normalize("NFC", text.strip()).replace("\0", r"\x00")
 
 
 def _are_integers(values: Iterable[Any]) -> bool:

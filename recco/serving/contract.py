@@ -94,6 +94,8 @@ class State:
     """None only for a format 1 file without its ratings, where nothing says what is rare."""
     missing_file: str | None = None
     """The private file, if the model was loaded without it and has not been rebuilt since."""
+    has_dates: bool = True
+    """False if the fit's times only put its ratings in order, and so are no durations."""
     cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     """For what is derived from this state. A state made by `replace` starts with an empty one."""
 

@@ -14,8 +14,9 @@ import pandas as pd
 
 from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.query import Query
-from recco.errors import check_count
+from recco.errors import ReccoError, check_count
 from recco.ratings import Ids, Ratings
+from recco.ratings.queries import query_days
 from recco.serving.contract import Model
 from recco.serving.history import rows_of
 from recco.serving.pairs import locate_one
@@ -52,8 +53,12 @@ def explain(model: Model, user: Any, item: Any, n: int, time: Any = None) -> Exp
     history = state.ratings()
     user = locate_one(state.users.ids, user, "user")[0]
     item = locate_one(state.items.ids, item, "item")[0]
-    when = {} if time is None else {"time": [time]}
-    query = locate(state, {"user": [user], "item": [item]} | when)
+    pair = {"user": [user], "item": [item]}
+    query = locate(state, pair)
+    if time is not None and state.now is not None:
+        if (days := query_days(pair | {"time": [time]}, state.has_dates)) is None:
+            raise ReccoError(f"Cannot use {time!r} as a time. Write it as the log's times are.")
+        query = state.query(query.users, query.items, days)
     parts = _parts(model, query)
     prediction = float(expected_ratings(model, query)[0])
     parts["clipping"] = prediction - float(model.score_at(query)[0])

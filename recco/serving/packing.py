@@ -43,6 +43,7 @@ def pack(state: State, rarity: Rarity) -> Packed:
         "scale": plain(asdict(state.scale)),
         "shareable_scale": plain(asdict(rarity.scale)),
         "now": state.now,
+        "has_dates": state.has_dates,
         "missing_file": state.missing_file,
     }
     arrays = state.parameters.to_arrays("parameters.")
@@ -56,7 +57,6 @@ def pack(state: State, rarity: Rarity) -> Packed:
             arrays |= {f"{side}.{name}.{key}": array for key, array in own.items()}
     if state.lists.record is not None:
         arrays |= state.lists.record.to_arrays("lists.")
-    metadata["order_only"] = state.history is not None and state.history.intake.order_only
     if state.history is not None and len(state.history):
         arrays |= _pack_history(state.history)
     metadata["has_history"] = state.history is not None
@@ -89,7 +89,8 @@ def unpack(packed: Packed, parameters_type: type[Record], lists_type: type[Recor
     now, missing = metadata["now"], metadata["missing_file"]
     now = None if now is None else check_number("now", now, -MAX_DAY, MAX_DAY)
     missing = None if missing is None else str(missing)
-    return State(parameters, users, items, scale, history, now, lists, rarity, missing)
+    has_dates = metadata["has_dates"] is not False
+    return State(parameters, users, items, scale, history, now, lists, rarity, missing, has_dates)
 
 
 def from_format_1(old: Packed, parameters_type: type[Record]) -> Packed:
@@ -100,7 +101,7 @@ def from_format_1(old: Packed, parameters_type: type[Record]) -> Packed:
         "shareable_scale": None,
         "now": latest,
         "missing_file": None,
-        "order_only": latest is not None and latest < FIRST_DATE,
+        "has_dates": latest is None or latest >= FIRST_DATE,
         "has_history": "history.users" in old.arrays,
     }
     for side in ("users", "items"):
@@ -182,7 +183,7 @@ def _places(values: Floats, levels: Floats) -> Ints:
 
 def _history(packed: Packed, user_side: Roster, item_side: Roster, scale: Scale) -> Ratings:
     arrays, user_ids, item_ids = packed.arrays, user_side.ids, item_side.ids
-    intake = Intake(order_only=packed.metadata["order_only"] is True)
+    intake = Intake(order_only=packed.metadata["has_dates"] is False)
     blank = replace(no_ratings(user_side, item_side, scale), intake=intake)
     if not _under("history.", arrays):
         return (

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from recco.compute.arrays import UNKNOWN, Floats, Ints
+from recco.compute.arrays import UNKNOWN, Ints
 from recco.errors import ReccoError, warn
 from recco.ratings import Ids, Ratings
 from recco.ratings.frames import pair_columns
-from recco.ratings.times import as_days
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +22,17 @@ class Pairs:
     item_ids: Ids
     users: Ints
     items: Ints
-    days: Floats | None = None
 
 
 def is_on_dask(table: Any) -> bool:
     """Whether this is a Dask frame, or a `ShardedLog` that was read from one."""
-    return hasattr(table, "__dask_graph__") or hasattr(table, "shards")
+    return hasattr(table, "__dask_graph__") or (
+        hasattr(table, "shards") and not hasattr(table, "columns")
+    )
 
 
-def as_pairs(pairs: Any, *, timed: bool = False) -> Pairs | Ratings:
-    """Read a pandas, Polars or Arrow frame, an array or a list of (user, item).
-
-    Only if it is `timed` is a frame's column of times read.
-    """
+def as_pairs(pairs: Any) -> Pairs | Ratings:
+    """Read a pandas, Polars or Arrow frame, an array or a list of (user, item)."""
     if isinstance(pairs, Pairs | Ratings):
         return pairs
     _refuse_dask(pairs)
@@ -43,8 +40,7 @@ def as_pairs(pairs: Any, *, timed: bool = False) -> Pairs | Ratings:
     user_column, item_column = ([], []) if is_empty_list else pair_columns(pairs)
     user_ids, users = encode(user_column, "user")
     item_ids, items = encode(item_column, "item")
-    times = None
-    return Pairs(user_ids, item_ids, users, items, None if times is None else as_days(times))
+    return Pairs(user_ids, item_ids, users, items)
 
 
 def as_ratings(X: Any, y: Any = None, sample_weight: Any = None) -> Ratings:

@@ -1,5 +1,6 @@
 """Predictions for the caller's pairs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from recco.compute.arrays import UNKNOWN, Floats
 from recco.compute.query import Query
 from recco.ratings import Ratings
+from recco.ratings.queries import query_days, refuse_header
 from recco.serving.contract import Model, State
 from recco.serving.pairs import Pairs, as_pairs, locate_pairs, warn_of_pairs
 
@@ -15,9 +17,14 @@ INTERVAL = (0.1, 0.9)
 """The quantiles that are `low` and `high`: an 80% predictive interval."""
 
 
-def locate(state: State, X: Any, *, warns: bool = True) -> Query:
-    """The positions and times of some pairs."""
-    pairs = as_pairs(X, timed=state.now is not None)
+def locate(state: State, X: Any) -> Query:
+    """The positions and times of some pairs, with a warning of unknown ids."""
+    X = _rereadable(X)
+    return _located(state, X, as_pairs(X), warns=True)
+
+
+def _located(state: State, X: Any, pairs: Pairs | Ratings, *, warns: bool) -> Query:
+    refuse_header(X, state.users.ids, state.items.ids)
     users, items = locate_pairs(state.users.ids, state.items.ids, pairs)
     if (users == UNKNOWN).any():
         state.refuse_unknown_users()
@@ -27,7 +34,11 @@ def locate(state: State, X: Any, *, warns: bool = True) -> Query:
             ("item", state.items.ids, pairs.item_ids, items),
         ):
             warn_of_pairs(noun, int((found == UNKNOWN).sum()), len(found), known, given)
-    return state.query(users, items, None if state.now is None else pairs.days)
+    if state.now is None or not len(users):
+        return state.query(users, items)
+    if isinstance(X, Ratings):
+        return state.query(users, items, X.days if X.has_dates == state.has_dates else None)
+    return state.query(users, items, query_days(X, state.has_dates))
 
 
 def expected_ratings(model: Model, query: Query) -> Floats:
@@ -35,8 +46,9 @@ def expected_ratings(model: Model, query: Query) -> Floats:
 
 
 def prediction_frame(model: Model, X: Any, *, warns: bool = True) -> pd.DataFrame:
-    pairs: Pairs | Ratings = as_pairs(X, timed=model.state.now is not None)
-    query = locate(model.state, pairs, warns=warns)
+    X = _rereadable(X)
+    pairs = as_pairs(X)
+    query = _located(model.state, X, pairs, warns=warns)
     prediction = expected_ratings(model, query)
     quantiles = model.quantiles(query, (0.5, *INTERVAL)) if len(query) else None
     if quantiles is None:
@@ -56,3 +68,8 @@ def prediction_frame(model: Model, X: Any, *, warns: bool = True) -> pd.DataFram
         },
         index=X.index if isinstance(X, pd.DataFrame) else None,
     )
+
+
+def _rereadable(X: Any) -> Any:
+    """Ids and times are read in turn, which would exhaust an iterator such as `zip`."""
+    return list(X) if isinstance(X, Iterator) else X

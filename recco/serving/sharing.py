@@ -1,12 +1,10 @@
 """The part of a model that anybody may have: what it knows of items, and of people in general."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from recco.ratings import Ids
-from recco.ratings.intake import Intake
 from recco.serving.contract import ListModel, Model, Roster, State
 from recco.serving.history import no_ratings
 from recco.serving.rarity import MIN_RATERS, Rarity
@@ -26,16 +24,16 @@ def shareable(model: Model, rarity: Rarity) -> State | None:
     parameters = model.changed(scale=rarity.scale).shareable(parameters, rarity.items)
 
     users, lists = Roster(Ids((), integers=state.users.ids.integers), 0), state.lists.record
-    order_only = state.history is not None and state.history.intake.order_only
     shared = State(
         parameters.grown({"items": len(state.items.ids)}),  # a copy, for `fold_in` to write to
         users,
         state.items,
         rarity.scale,
-        replace(no_ratings(users, state.items, rarity.scale), intake=Intake(order_only=order_only)),
+        no_ratings(users, state.items, rarity.scale),
         now=None if state.now is None else float(math.ceil(state.now)),  # it was somebody's moment
         lists=ListModel(None, lists and lists.shareable(rarity.items[: state.items.n_fitted])),
         rarity=rarity,
+        has_dates=state.has_dates,
     )
     rare = np.flatnonzero(rarity.items).astype(np.int32)
     return with_priors(model.with_state(shared), "items", rare).state

@@ -15,6 +15,7 @@ from recco.compute.triples import Triples
 from recco.errors import ReccoError, warn
 from recco.ratings import Ids, Ratings, Scale, as_attributes
 from recco.serving.choices import relearnable
+from recco.ratings.intake import NoRatings
 from recco.serving.contract import ListModel, Model, Roster, Side, State
 from recco.serving.history import (
     fitted_part,
@@ -79,7 +80,10 @@ def with_attributes(model: Model, side: Side, source: Any) -> Model:
     noun, old = side.removesuffix("s"), model.state.roster(side)
     if source is old.attributes:
         return model
-    table = as_attributes(source, noun, kinds=old.attributes.kinds if old.attributes else None)
+    try:
+        table = as_attributes(source, noun, kinds=old.attributes.kinds if old.attributes else None)
+    except NoRatings:  # an empty day
+        return model
     if model.uses_attributes and old.encoding is None and old.n_fitted and table.kinds:
         warn(
             f"The fit had no attributes of {side}, so these cannot shape predictions. "

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
+import recco
 from recco import BiasPredictor, Ratings, ReccoError, ReccoWarning
 from recco.predictors.registry import make_predictor
 from recco.serving import explanation
@@ -27,7 +28,7 @@ def test_any_frame_serves_for_ratings_pairs_and_users(frame):
     for model in (BiasPredictor(0).fit(table), BiasPredictor(0).fit(table, table["rating"])):
         assert_allclose(model.predict(table), [5, 2.75, 3.75, 1.25], atol=1e-3)
     extended = model.with_ratings(frame({"user": ["c"], "item": [7], "rating": [4]}))
-    assert extended.recommend(frame({"user": ["c"]})["user"]).item.tolist() == ["8"]
+    assert extended.recommend(frame({"user": ["c"]})["user"]).item.tolist() == [8]
 
 
 def test_arrays_and_lists_serve_as_pairs(model):
@@ -124,7 +125,7 @@ def test_parts_and_evidence_worked_by_hand(model):
     expected = {"overall": 3.25, "user": 0.75, "item": -1.25, "taste": 0, "clipping": 0}
     assert found.parts == pytest.approx(expected, abs=1e-3)
     assert found.rating == 3
-    assert found.evidence.to_numpy().tolist() == [["7", 5, pytest.approx(0.5, abs=1e-3)]]
+    assert found.evidence.to_numpy().tolist() == [[7, 5, pytest.approx(0.5, abs=1e-3)]]
     assert model.explain("a", 7).parts["clipping"] == pytest.approx(-0.25, abs=1e-3)
 
 
@@ -132,7 +133,7 @@ def test_of_many_ratings_the_surprising_one_is_tried(monkeypatch):
     monkeypatch.setattr(explanation, "MAX_TRIALS", 3)
     pairs = [(user, item) for user in range(9) for item in range(20)]
     model = BiasPredictor(1).fit(pairs, [1 if pair == (0, 13) else 4 for pair in pairs])
-    assert model.explain(0, 5, n=1).evidence.item.tolist() == ["13"]
+    assert model.explain(0, 5, n=1).evidence.item.tolist() == [13]
 
 
 def test_a_history_is_checked_for_known_users_and_unknown_items(model):
@@ -142,11 +143,101 @@ def test_a_history_is_checked_for_known_users_and_unknown_items(model):
         pytest.warns(ReccoWarning, match="1 of the 3 ratings in the history are of unknown items"),
     ):
         lists = model.recommend(history=history)
-    assert lists[["user", "item"]].to_numpy().tolist() == [["c", "8"]]
+    assert lists[["user", "item"]].to_numpy().tolist() == [["c", 8]]
 
 
-def test_newcomers_share_the_models_exposure(monkeypatch):
-    model = BiasPredictor().fit(PAIRS, COLUMNS["rating"])
+def test_a_frames_index_and_the_type_of_its_ids_are_kept(model):
+    frame = pd.DataFrame(COLUMNS, index=[9, 3, 3, "last"])
+    predicted = model.predict_frame(frame)
+    assert predicted.index.equals(frame.index)
+    assert (
+        len(frame.merge(predicted, left_on=["userId", "movieId"], right_on=["user", "item"])) == 4
+    )
+    assert model.predict_frame(frame.astype(str)).item.tolist() == ["7", "8", "7", "8"]
+    assert model.predict_frame(frame.astype({"movieId": "category"})).item.tolist() == [7, 8, 7, 8]
+
+
+def test_integer_ids_stay_integers_until_a_name_joins_them(model, tmp_path):
+    assert (7 in model.item_ids_, "7" in model.item_ids_, 9 in model.item_ids_) == (
+        True,
+        True,
+        False,
+    )
+    model.with_ratings([("a", "9", 3)]).save(tmp_path / "m.recco")
+    assert recco.load(tmp_path / "m.recco").item_ids_.labels.tolist() == [7, 8, 9]
+    assert model.with_ratings([("a", "09", 3)]).item_ids_.labels.tolist() == ["7", "8", "09"]
+
+
+@pytest.mark.parametrize(
+    "day", [[], pd.DataFrame(COLUMNS)[:0], pd.DataFrame(COLUMNS).assign(rating=np.nan)]
+)
+def test_a_day_without_ratings_changes_nothing(model, day):
+    assert_array_equal(model.with_ratings(day).predict(PAIRS), model.predict(PAIRS))
+    assert len(model.without_users([]).user_ids_) == 2
+
+
+def test_a_history_may_be_a_dict(model):
+    expected = model.recommend(history=[("you", 7, 5)])
+    assert len(expected) == 1
+    for history in ({"7": 5}, {"you": {7: 5}}):
+        pd.testing.assert_frame_equal(model.recommend(history=history), expected)
+    assert model.recommend("zoe", history={7: 5}).user.tolist() == ["zoe"]
+    with pytest.raises(ReccoError, match="A dict of ratings holds columns"):
+        model.with_ratings({"7": 5})
+
+
+def test_forgetting_a_stranger_is_pointed_out(model):
+    with pytest.warns(ReccoWarning, match="1 of the 2 users to forget are unknown"):
+        assert list(model.without_users(["a", "typo"]).user_ids_) == ["b"]
+    with pytest.raises(ReccoError, match="Give the ids"):
+        model.without_users(None)
+
+
+def test_an_items_cells_are_replaced_and_its_other_columns_kept(model):
+    stocked = model.with_items({"item": [7, 9], "price": [5, 6], "in_stock": [True, True]})
+    table = stocked.with_items({"item": [9], "price": [4]}).history_.item_attributes.table
+    assert table.price.to_dict() == {"7": 5, "9": 4}
+    assert table.in_stock.notna().all()
+
+
+class Drifting(BiasPredictor):
+    """Ratings rise by 0.01 a day from 1970 on. An item's "colour" adds 0.5, and 0.2 more for a."""
+
+    def _score_at(self, query):
+        return self._score(query.users, query.items) + 0.01 * query.times
+
+    def _attribute_effects(self, user, item):
+        return {"item.colour": (0.5 + 0.2 * (user == 0)) * (item != -1)}
+
+
+@pytest.fixture(scope="module")
+def drifting():
+    days = pd.to_datetime(["1970-01-02", "1970-01-11", "1970-01-05", "1970-01-03"])
+    return Drifting(0).fit(pd.DataFrame(COLUMNS).assign(time=days))
+
+
+def test_pairs_are_predicted_at_their_times(drifting):
+    pairs = pd.DataFrame({"user": "a", "item": 8, "date": ["1970-01-21", None, "1970-01-01"]})
+    assert_allclose(drifting.predict(pairs), [2.95, 2.85, 2.75], atol=1e-3)
+    assert_allclose(drifting.predict_frame(pairs).prediction, [2.95, 2.85, 2.75], atol=1e-3)
+    assert_allclose(drifting.predict(drifting.history_)[[1, 3]], [2.85, 1.27], atol=1e-3)
+
+
+def test_a_model_without_times_ignores_a_column_of_them(model):
+    assert_allclose(model.predict({"user": ["a"], "item": [8], "time": ["soon"]}), 2.75, atol=1e-3)
+
+
+def test_time_and_attributes_are_parts_of_an_explanation(drifting):
+    expected = {"overall": 3.25, "user": 0.75, "item": -1.75, "taste": -0.2, "item.colour": 0.7}
+    for time, drift in ((None, 0.1), ("1970-01-21", 0.2)):
+        found = drifting.explain("a", 8, time=time)
+        assert found.parts == pytest.approx(expected | {"time": drift, "clipping": 0}, abs=1e-3)
+        assert found.prediction == pytest.approx(2.75 + drift, abs=1e-3)
+
+
+def test_updates_share_what_lists_have_learnt(model):
     model.with_ratings([("c", 7)], [4]).recommend()
-    monkeypatch.setattr(BiasPredictor, "_exposure", lambda self: pytest.fail("a second SVD"))
-    assert model.with_ratings([("d", 8)], [4]).recommend().item.tolist() == ["7"]
+    learnt = model.state_.lists.record
+    assert learnt is not None
+    assert model.with_ratings([("d", 8)], [4]).state_.lists.record is learnt
+    assert model.without_users("a").state_.lists.record is None

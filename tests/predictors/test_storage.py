@@ -1,7 +1,10 @@
 import copy
+import io
+import os
 import pickle
 import random
-from contextlib import suppress
+import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +14,14 @@ import pytest
 import recco
 from recco import BiasPredictor, BregmanPredictor, Ratings, ReccoError
 from recco.bregman.divergences import get_divergence
-from recco.io.bundles import read_bundle, write_bundle
+from recco.io.bundles import dump_bundle, read_bundle, write_bundle
 from recco.predictors.registry import MODELS, make_predictor, model_name
+from recco.serving import files
 from recco.serving.files import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
 
+N_TRIALS = int(os.environ.get("RECCO_FUZZ_TRIALS", 40))
 FROZEN = Path(__file__).parent / "frozen"
 LOG = Ratings.from_arrays(
     ["zoë", "007", "zoë", "7", "007"],
@@ -31,8 +36,23 @@ PAIRS = [(user, item) for user in ("zoë", "007", "7", "new") for item in ("x", 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "model.recco"
-    BregmanPredictor(2, 2, shrinkage=1, random_state=0).fit(LOG).save(path)
+    with path.open("wb") as file:
+        file.write(in_one_file(BregmanPredictor(2, 2, shrinkage=1, random_state=0).fit(LOG)))
     return path
+
+
+@pytest.fixture(scope="module")
+def old_and_new(shop):
+    return [BiasPredictor(shrinkage).fit(shop()) for shrinkage in (1, 2)]
+
+
+def in_one_file(model):
+    model.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def names_beside(path):
+    return sorted(file.name for file in path.parent.iterdir())
 
 
 @pytest.fixture
@@ -44,14 +64,45 @@ def path(tmp_path):
     "file", sorted(FROZEN.glob("v*/*.recco")), ids=lambda f: f"{f.parent.name}-{f.stem}"
 )
 def test_frozen_files_load_and_predict_as_they_did(file):
+    added = [("new", 0, 5), ("new", 1, 1), (0, "new", 4), (1, "new", 2)]
     model = recco.load(file)
-    later = model.with_ratings([("new", 0, 5), ("new", 1, 1), (0, "new", 4), (1, "new", 2)])
-    assert later.recommend(n=3).merge(later.history_.to_frame()).empty
-    for answers in file.parent.glob(f"{file.stem}.*csv"):
-        expected = pd.read_csv(answers, dtype={"user": str, "item": str})
-        predicted = (later if ".added" in answers.suffixes else model).predict_frame(expected)
-        pd.testing.assert_frame_equal(predicted, expected, check_dtype=False, atol=1e-4)
-    assert file.with_suffix(".csv").exists()
+    later = model.with_ratings(added)
+    assert later.recommend(n=3).merge(later.history_.to_frame(), on=["user", "item"]).empty
+    answerers = {".csv": model, ".added.csv": later}
+    if file.parent.name != "v1":
+        first_alone = recco.load(io.BytesIO(file.read_bytes()))
+        answerers[".shared.csv"] = first_alone.with_ratings(added[:2])
+    for suffix, answerer in answerers.items():
+        expected = pd.read_csv(file.with_suffix(suffix), dtype={"user": str, "item": str})
+        predicted = answerer.predict_frame(expected)
+        pd.testing.assert_frame_equal(
+            predicted, expected[predicted.columns], check_dtype=False, atol=1e-4
+        )
+
+
+@pytest.mark.parametrize("file", sorted(FROZEN.glob("v1/*.recco")), ids=lambda file: file.stem)
+def test_a_format_1_file_is_saved_again_as_a_pair(file, path):
+    old = recco.load(file)
+    old.save(path)
+    pairs = [(user, item) for user in ("0", "5", "new") for item in ("0", "11", "new")]
+    pd.testing.assert_frame_equal(recco.load(path).predict_frame(pairs), old.predict_frame(pairs))
+    assert read_bundle(path, "model")[0]["users"] == []
+
+
+def test_a_format_1_file_without_ratings_shares_no_item_until_it_has_them(path):
+    metadata, arrays = read_bundle(FROZEN / "v1" / "bias.recco", "model")
+    write_bundle(path, metadata, {n: a for n, a in arrays.items() if not n.startswith("history")})
+    bare = recco.load(path)
+    with pytest.warns(recco.ReccoWarning, match="every item at its prior"):
+        bare.save(path)
+    assert not read_bundle(path, "model")[1]["parameters.offsets.columns"].any()
+    bare.with_history(recco.load(FROZEN / "v1" / "bias.recco").history_).save(path)
+    assert read_bundle(path, "model")[1]["parameters.offsets.columns"].all()
+
+
+def test_the_script_that_freezes_files_writes_what_the_test_of_them_reads(tmp_path):
+    runpy.run_path(str(FROZEN / "write_missing.py"))["main"](tmp_path, only=["scheme4"])
+    test_frozen_files_load_and_predict_as_they_did(tmp_path / "scheme4.recco")
 
 
 def test_every_class_has_a_frozen_file():
@@ -69,19 +120,131 @@ def test_the_history_options_and_scale_come_back_exactly(path):
     assert (loaded.predict(PAIRS) == model.predict(PAIRS)).all()
 
 
-def test_a_file_is_plain_arrays_and_the_same_every_time(saved, path):
-    recco.load(saved).save(path)
-    assert path.read_bytes() == saved.read_bytes()
-    with np.load(path, allow_pickle=False) as archive:
-        assert archive["history.users"].shape == (5,)
+def test_both_files_are_plain_arrays_and_the_same_every_time(old_and_new, path, tmp_path):
+    old_and_new[0].save(path)
+    recco.load(path).save(tmp_path / "again")
+    assert path.read_bytes() == (tmp_path / "again").read_bytes()
+    assert Path(f"{path}.private").read_bytes() == (tmp_path / "again.private").read_bytes()
+    with np.load(f"{path}.private", allow_pickle=False) as archive:
+        assert archive["history.users"].shape == (len(old_and_new[0].history_),)
 
 
-def test_a_file_without_history_holds_no_ratings(saved, path):
+def test_files_without_history_hold_no_ratings(saved, path):
     recco.load(saved).save(path, history=False)
-    assert not [name for name in read_bundle(path, "model")[1] if "history" in name]
+    for file in (path, f"{path}.private"):
+        assert not [name for name in read_bundle(file, "model")[1] if "history" in name]
     assert (recco.load(path).predict(PAIRS) == recco.load(saved).predict(PAIRS)).all()
     with pytest.raises(ReccoError, match="without them"):
         recco.PearsonKNN().fit(LOG).save(path, history=False)
+
+
+def test_another_models_private_file_is_refused(old_and_new, path, tmp_path):
+    old, new = old_and_new
+    old.save(path)
+    first = path.read_bytes()
+    new.save(path)
+    path.write_bytes(first)
+    with pytest.raises(ReccoError, match=r"model\.recco\.private belongs to another model"):
+        recco.load(path)
+    with pytest.raises(ReccoError, match=r"private half of a model. Name .*model\.recco,"):
+        recco.load(f"{path}.private")
+
+
+def test_a_kill_at_any_point_of_two_saves_leaves_a_pair_that_loads(old_and_new, path, monkeypatch):
+    """What a kill would leave is the folder as it is just before each rename."""
+    old, new = old_and_new
+    snapshots, rename = [], Path.replace
+
+    def copy_then_rename(source, target):
+        snapshots.append(
+            shutil.copytree(Path(target).parent, path.parent / f"kill{len(snapshots)}")
+        )
+        return rename(source, target)
+
+    (first := path.parent / "first").mkdir()
+    old.save(first / "m.recco")
+    monkeypatch.setattr(Path, "replace", copy_then_rename)
+    new.save(first / "m.recco")
+    assert [recco.load(folder / "m.recco").shrinkage for folder in snapshots] == [1, 1, 2]
+    for folder in snapshots[1:]:
+        shutil.copytree(folder, again := folder.with_suffix(".again"))
+        old.save(again / "m.recco")
+        assert not list(again.glob("*.pending"))
+    assert all(recco.load(folder / "m.recco").history_ for folder in snapshots)
+
+
+def test_a_failed_save_leaves_the_old_pair_and_nothing_else(old_and_new, path, monkeypatch):
+    old_and_new[0].save(path)
+    rename = Path.replace
+
+    def refuse_the_first_file(source, target):
+        if Path(target).name == path.name:
+            raise OSError(28, "No space left on device")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", refuse_the_first_file)
+    with pytest.raises(ReccoError, match="No space"):
+        old_and_new[1].save(path)
+    assert names_beside(path) == ["model.recco", "model.recco.private"]
+    assert recco.load(path).shrinkage == 1
+
+
+def test_a_save_between_the_reading_of_the_two_files_is_no_error(old_and_new, path, monkeypatch):
+    old_and_new[0].save(path)
+    load_bundle = files.load_bundle
+
+    def read_then_save(file, noun):
+        monkeypatch.undo()
+        bundle = load_bundle(file, noun)
+        old_and_new[1].save(path)
+        return bundle
+
+    monkeypatch.setattr(files, "load_bundle", read_then_save)
+    assert recco.load(path).shrinkage == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="modes and links")
+def test_the_private_file_is_its_owners_until_they_share_it_and_follows_a_link(old_and_new, path):
+    old_and_new[0].save(path)
+    private = Path(f"{path}.private")
+    assert private.stat().st_mode & 0o777 == 0o600
+    private.chmod(0o640)
+    (link := path.with_name("current")).symlink_to(path.name)
+    old_and_new[1].save(link)
+    assert private.stat().st_mode & 0o777 == 0o640
+    assert names_beside(path) == ["current", "model.recco", "model.recco.private"]
+    assert len(recco.load(link).user_ids_) == 98
+
+
+def test_open_files_and_buffers(old_and_new, path):
+    model = old_and_new[0]
+    with path.open("wb") as file:
+        model.save(file)
+    with path.open("rb") as file:
+        assert len(recco.load(file).user_ids_) == 98
+    model.save(first := io.BytesIO(), private=(second := io.BytesIO()))
+    assert first.getvalue() == path.read_bytes()
+    assert second.getvalue() == Path(f"{path}.private").read_bytes()
+    first.seek(0), second.seek(0)
+    assert len(recco.load(first, private=second).history_) == len(model.history_)
+    assert len(recco.load(io.BytesIO(in_one_file(model))).history_) == len(model.history_)
+
+    remote = io.BytesIO()
+    remote.path = "bucket/model.recco"
+    with pytest.raises(ReccoError, match="private=another"):
+        model.save(remote)
+    with pytest.raises(ReccoError, match="'wb'"):
+        model.save(io.StringIO())
+    assert not remote.getvalue()
+
+
+def test_the_first_file_alone_keeps_refusing_users_after_a_save(old_and_new, path, tmp_path):
+    old_and_new[0].save(path)
+    Path(f"{path}.private").unlink()
+    recco.load(path).with_ratings([("zoe", "i1", 4)]).save(tmp_path / "later")
+    assert len(recco.load(tmp_path / "later").predict([("zoe", "i2")])) == 1
+    with pytest.raises(ReccoError, match=r"model\.recco\.private, which is missing"):
+        recco.load(tmp_path / "later").predict([("person-000-q", "i2")])
 
 
 def test_a_generator_is_no_obstacle_but_code_is(path):
@@ -133,7 +296,7 @@ def test_foreign_files_are_refused_and_run_nothing(path, tmp_path):
         ("options", {"verbose": 1}, "verbose"),
         ("options", {"divergence": "cosine"}, "cosine"),
         ("parameters.totals.weight", np.array(0.0), "summary of the ratings"),
-        ("users", ["a", "b"], "where the rest has 2"),
+        ("users", ["a", "b", "c", "d"], "where the rest has 4"),
         ("items", ["x", "x", "z"], "not distinct"),
         ("n_fitted_items", 4, "from 1 to 3"),
         ("scale", {"low": 5, "high": 1}, "low to high"),
@@ -141,6 +304,8 @@ def test_foreign_files_are_refused_and_run_nothing(path, tmp_path):
         ("history.users", np.array([2, 1, 0, 0, 0], np.uint8), "out of order"),
         ("history.weights.levels", np.array([-1.0, 1, 1]), "out of range"),
         ("history.times", np.zeros(4, np.int64), "wrong length"),
+        ("now", "today", "now must be a number"),
+        ("rare.items", np.ones(2, bool), "wrong length"),
     ],
 )
 def test_a_good_checksum_excuses_nothing(saved, path, key, value, message):
@@ -175,19 +340,36 @@ def altered(array, rng):
     ],
     ids=lambda spec: spec.split(":")[0],
 )
-def test_resealed_files_give_results_or_our_own_errors(path, spec):
+def test_resealed_files_give_results_or_our_own_errors(shop, spec):
+    """Each trial changes one entry of one file, and seals the pair again."""
     if spec.startswith("blend"):
         pytest.importorskip("torch")
-    make_predictor(spec).fit(LOG).save(path)
-    original, rng = read_bundle(path, "model"), random.Random(0)
-    for _ in range(40):
-        metadata, arrays = copy.deepcopy(original)
+    make_predictor(spec).fit(shop(weights=True)).save(
+        one := io.BytesIO(), private=(two := io.BytesIO())
+    )
+    original = [list(read_bundle(io.BytesIO(file.getvalue()), "model")) for file in (one, two)]
+    pairs = [(user, item) for user in ("person-000-q", "al") for item in ("i1", "rare", "w")]
+
+    def is_served(first, second):
+        second[0]["partner"] = dump_bundle(one := io.BytesIO(), *first)
+        dump_bundle(two := io.BytesIO(), *second)
+        try:
+            model = recco.load(io.BytesIO(one.getvalue()), private=io.BytesIO(two.getvalue()))
+            model = model.with_ratings([("al", "i1", 1), ("al", "w", 4)])
+            assert len(model.predict_frame(pairs)) == len(pairs)
+            assert len(model.without_users("person-001-q").recommend("al", n=2)) <= 2
+        except ReccoError:
+            return False
+        return True
+
+    assert is_served(*copy.deepcopy(original))
+    rng, outcomes = random.Random(0), []
+    for _ in range(N_TRIALS):
+        pair = copy.deepcopy(original)
+        metadata, arrays = rng.choice(pair)
         target = rng.choice([metadata, metadata["options"], arrays, arrays, arrays])
         key = rng.choice(sorted(target))
         junk = rng.choice([None, -1, 10**30, 0.5, "x", [], {}])
         target[key] = altered(arrays[key], rng) if target is arrays else junk
-        write_bundle(path, metadata, arrays)
-        with suppress(ReccoError):
-            model = recco.load(path)
-            assert len(model.predict_frame(PAIRS)) == len(PAIRS)
-            model.with_ratings([("al", "x", 1), ("al", "w", 4)])
+        outcomes.append(is_served(*pair))
+    assert min(sum(outcomes), N_TRIALS - sum(outcomes)) >= N_TRIALS / 8, "both kinds must be tried"

@@ -22,3 +22,13 @@ def test_one_lookalike_is_somebody_else():
 
 def test_binary_ids_stay_apart():
     assert Ids.encode([b"\xfe", b"\xff", b"\xfe"])[1].tolist() == [0, 1, 0]
+    alike = [b"\xff", b" \xff", b"\t\xff", b"a\0b", b"a\0c"]
+    ids, _ = Ids.encode(alike)
+    assert len(Ids.encode(ids.texts)[0]) == len(alike)
+
+
+def test_integers_of_any_size_come_back_as_they_went_in():
+    for values in ([3, -1], [2**64 - 1, 5], [2.0, 1.0]):
+        ids, positions = Ids.encode(values)
+        assert ids.labels[positions].tolist() == values
+    assert Ids.encode([3, "4"])[0].labels.tolist() == ["3", "4"]
