@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.covariates import Covariates
-from recco.compute.exposure import Exposure
 from recco.compute.query import Query
 from recco.compute.records import Record
 from recco.compute.triples import Triples
@@ -123,10 +122,6 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     def _item_vectors(self) -> Floats | None:
         """A vector an item, close for items that the same people like."""
         return self._factors("items")
-
-    def _exposure(self) -> Exposure | None:
-        """The SVD of who rated what, if the model keeps one, so that lists need not redo it."""
-        return None
 
     def _attribute_effects(self, user: int, item: int) -> dict[str, float]:
         """What each attribute adds to `_score`, in units of ratings.
@@ -417,7 +412,6 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
             quantiles=self._quantiles,
             fold_in=self._fold_in,
             item_vectors=self._item_vectors,
-            exposure=self._exposure,
             attribute_effects=self._attribute_effects,
             shareable=self._shareable,
             check_loaded=self._check_loaded,

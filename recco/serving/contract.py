@@ -15,7 +15,6 @@ from scipy import sparse
 from recco.choice.model import ChoiceModel
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.compute.covariates import Covariates
-from recco.compute.exposure import Exposure
 from recco.compute.query import Query
 from recco.compute.records import Record
 from recco.compute.triples import Triples
@@ -141,7 +140,6 @@ class Model:
     quantiles: Callable[[Query, tuple[float, ...]], Floats | None]
     fold_in: Callable[[Side, Ints, Triples], Record]
     item_vectors: Callable[[], Floats | None]
-    exposure: Callable[[], Exposure | None]
     attribute_effects: Callable[[int, int], dict[str, float]]
     shareable: Callable[[Any, Bools], Record]
     check_loaded: Callable[[], None]

@@ -14,8 +14,8 @@ from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, warn
 from recco.ratings import Ids, Ratings, Scale, as_attributes
-from recco.serving.choices import relearnable
 from recco.ratings.intake import NoRatings
+from recco.serving.choices import relearnable
 from recco.serving.contract import ListModel, Model, Roster, Side, State
 from recco.serving.history import (
     fitted_part,
