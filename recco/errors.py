@@ -9,7 +9,19 @@ from typing import Any
 
 
 class ReccoError(ValueError):
-    """A mistake in the input or the options. The command line prints it and exits with 2."""
+    """A mistake in the input or the options. The message gives the cause and the cure.
+
+    It is a `ValueError`. The command line prints it and exits with 2.
+
+    Examples
+    --------
+    >>> import recco
+    >>> try:
+    ...     recco.BiasPredictor(shrinkage=-1).fit([("ann", "tea")], [4])
+    ... except recco.ReccoError as error:
+    ...     print(error)
+    shrinkage must be a number of at least 0, not -1.
+    """
 
 
 class MissingExtraError(ReccoError, ImportError):
@@ -17,7 +29,18 @@ class MissingExtraError(ReccoError, ImportError):
 
 
 class ReccoWarning(UserWarning):
-    """A fallback that the caller should know about, such as an unknown id."""
+    """A fallback that the caller should know about, such as an unknown id.
+
+    The command line prints it as a note.
+
+    Examples
+    --------
+    >>> import recco
+    >>> model = recco.BiasPredictor().fit([("ann", "tea")], [4])
+    >>> with warnings.catch_warnings(action="ignore", category=recco.ReccoWarning):
+    ...     model.predict([("bo", "tea")])
+    array([4.])
+    """
 
 
 def warn(message: str) -> None:

@@ -12,8 +12,22 @@ from recco.errors import ReccoError, check_choice
 
 
 class Divergence(ABC):
-    """To add one, write `phi`, its derivative `link`, and the inverse of that, `mean`.
+    """A loss d(z, x) = phi(z) - phi(x) - phi'(x) (z - x), for a strictly convex phi.
 
+    To add one, write `phi`, its derivative `link`, and the inverse of that, `mean`. An instance
+    can then be given as any estimator's `divergence`.
+
+    Attributes
+    ----------
+    low, high : float
+        The bounds of the values. By default there are none.
+    factor : float, default=1
+        phi' over `link`, if you prefer a link without a constant in it.
+    reach : float, default=inf
+        How far along the link a Newton step can be trusted. Longer ones are damped.
+
+    Examples
+    --------
     >>> class Exponential(Divergence):
     ...     def phi(self, z): return np.exp(z)
     ...     def link(self, x): return np.exp(x)
@@ -24,21 +38,21 @@ class Divergence(ABC):
 
     low: float = -math.inf
     high: float = math.inf
-    """Values must lie within these bounds, and where `phi` is finite."""
     factor: float = 1.0
-    """phi' = factor * link."""
     reach: float = math.inf
-    """How far along the link a Newton step can be trusted. Longer ones are damped."""
     cure = "Rescale the values, or use the squared divergence."
 
     @abstractmethod
-    def phi(self, z: Floats) -> Floats: ...
+    def phi(self, z: Floats) -> Floats:
+        """The convex function, cell by cell. Values at which it is not finite are refused."""
 
     @abstractmethod
-    def link(self, x: Floats) -> Floats: ...
+    def link(self, x: Floats) -> Floats:
+        """The derivative of `phi`: the scale on which a model's terms add up."""
 
     @abstractmethod
-    def mean(self, theta: Floats) -> Floats: ...
+    def mean(self, theta: Floats) -> Floats:
+        """The inverse of `link`."""
 
     def variance(self, theta: Floats) -> Floats:
         """The slope of `mean`, which is the variance in the matching exponential family."""
