@@ -12,6 +12,9 @@ from recco.errors import ReccoError
 from recco.io.output import atomic_path
 from recco.progress import task
 
+RETRIES = 2
+"""Pooch waits one second before the first, and two before the second."""
+
 
 def fetch(source: Source, folder: Path) -> None:
     """Put the set's ratings, titles and README into `folder`. Files already there are kept."""
@@ -29,10 +32,11 @@ def _retrieve(address: str, checksum: str, folder: Path) -> Path:
     name = PurePosixPath(address).name
     try:
         with task(f"Downloading {name}"):
-            return Path(pooch.retrieve(address, checksum, name, folder))
+            files = pooch.Pooch(folder, "", {name: checksum}, {name: address}, RETRIES)
+            return Path(files.fetch(name))
     except OSError as error:
         raise ReccoError(
-            f"Cannot download {address}: {error}. Try again, or unpack it into {folder.parent}."
+            f"Cannot download {address}: {error}. Try again, or put it into {folder.parent}."
         ) from error
     except ValueError as error:
         raise ReccoError(

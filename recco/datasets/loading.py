@@ -33,17 +33,17 @@ class Dataset:
 def load(name: str, folder: str | Path | None = None, *, download: bool = False) -> Dataset:
     """Read eachmovie, movietweetings, or ml-100k, ml-1m, ml-10m, ml-20m, ml-25m or ml-32m.
 
-    `folder` holds the files as they were published, and defaults to `datasets/NAME`. With
+    `folder` holds the files or their zip archive, and defaults to `datasets/NAME`. With
     `download`, any that are absent are fetched first; that accepts the publisher's terms.
     """
     check_choice("The data set", name, CATALOGUE)
     source = CATALOGUE[name]
     folder = Path("datasets", name) if folder is None else Path(folder).expanduser()
-    complete = _find(folder, source.ratings) and _find(folder, source.titles)
+    complete = _find(folder, name, source.ratings) and _find(folder, name, source.titles)
     if download and source.downloads and not complete:
         fetch(source, folder)
     ratings, titles, people = (
-        _find(folder, file) for file in (source.ratings, source.titles, source.people)
+        _find(folder, name, file) for file in (source.ratings, source.titles, source.people)
     )
     if ratings is None:
         cure = (
@@ -61,10 +61,15 @@ def load(name: str, folder: str | Path | None = None, *, download: bool = False)
     )
 
 
-def _find(folder: Path, name: str | None) -> Path | None:
-    """The file of that name in any letter case, as EachMovie's copies differ in it."""
-    files = sorted(folder.glob("*")) if name else []
-    return next((file for file in files if file.name.lower() == str(name).lower()), None)
+def _find(folder: Path, name: str, file: str | None) -> Path | None:
+    """A set's file in any letter case, here or in its archive's top folder; or the archive."""
+    if file is None:
+        return None
+    own = [path for path in sorted(folder.glob("*")) if path.name.lower().startswith(name)]
+    files = [path for place in (folder, *own) for path in sorted(place.glob("*"))]
+    archives = [path for path in (folder, *own) if path.suffix == ".zip" and path.is_file()]
+    found = [path for path in files if path.name.lower() == file.lower()]
+    return next(iter(found + archives if CATALOGUE[name].downloads else found), None)
 
 
 def _read_people(path: Path) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The pieces of a table that workers read: partitions of a frame, row groups, or whole files."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from recco.io.table import Dialect, Table
 from recco.ratings.cells import Batch
 from recco.ratings.columns import Columns
 from recco.ratings.frames import frame_batches, frame_columns
+from recco.ratings.intake import NoRatings
 from recco.ratings.roles import Roles
 
 PIECE_ROWS = 1_000_000
@@ -67,8 +69,9 @@ def shared_files(paths: Any) -> list[Part]:
 def _file_piece(
     part: Part, kind: Kind, dialect: Dialect, read: Callable[[Table], Iterable[tuple[Batch, Roles]]]
 ) -> Piece:
-    with open_part(part, kind, dialect) as table:
+    with suppress(NoRatings), open_part(part, kind, dialect) as table:
         return Piece(list(read(table)), table.facts)
+    return Piece([])
 
 
 def _row_groups(file: Part) -> Iterator[Part]:

@@ -11,6 +11,7 @@ from pyarrow import csv
 from recco.errors import ReccoError
 from recco.io.layout import MAX_TITLE_ROWS, Kind, named_header, usual
 from recco.ratings.cells import TEXT, is_number, option, plain
+from recco.ratings.header_words import role_of
 
 SEPARATORS = ("::", "\t", ";", ",", "|")
 """Where several split the lines equally well, the first wins: `a;b;4,5` has a decimal comma."""
@@ -124,7 +125,7 @@ def find_syntax(lines: list[str], separator: str | None, kind: Kind) -> Syntax:
     if not re.fullmatch('[^"\r\n\0]+', separator):
         raise ReccoError(f"{separator!r} cannot be the {option('separator')}. Try ';' or tab.")
     # Files of tabs and pipes are often written with no quoting, and a title may start with a quote.
-    is_unquoted = separator in ("\t", "|") and any(map(Syntax(separator).has_stray_quote, lines))
+    is_unquoted = separator in ("\t", "|") and Syntax(separator).has_stray_quote("".join(lines))
     return Syntax(separator, quotes=not is_unquoted and separator != "::")
 
 
@@ -142,6 +143,8 @@ def _find_separator(lines: list[str], kind: Kind) -> str:
     has_header, fits, _ = merits.get(best, (False, False, 0))
     if has_header or fits:
         return best
+    if kind.min_width == 1 and lines and role_of(lines[0]) and best not in lines[0]:
+        return "\x1f"  # a list under its header, whose ids may hold any separator
     # Spaces come last, since titles and labels hold them too.
     splits_words = kind.min_width > 1 or all(map(is_number, "".join(lines[1:] or lines).split()))
     return " " if splits_words and merit(" ") > merits.get(best, (False, False, 0)) else best

@@ -53,7 +53,9 @@ def is_header_of_records(first: Cells, below: Sequence[Cells]) -> bool:
 
 def _rates_in_words(first: Cells, below: Sequence[Cells]) -> bool:
     """Whether the first row has a rating such as `up`. `liked` heads a column, unless it recurs."""
-    columns = ((first[n], {row[n] for row in below}) for n in range(2, min(len(first), 10)))
+    columns = (
+        (first[n], {row[n] for row in below if row[n:]}) for n in range(2, min(len(first), 10))
+    )
     return any(
         is_rating(cell) and (cell in rest or not (role_of(cell) or any(map(is_number, rest))))
         for cell, rest in columns

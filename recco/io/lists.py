@@ -116,7 +116,9 @@ def _ids(table: Table, role: str) -> list[str]:
                 f"{table.name} is read as a list of ids, but its {columns.label(other)} says no "
                 "for some. Keep only the rows wanted, or give the file to --items and use --where."
             )
-    return cells[:: len(others) + 1]
+    ids = cells[:: len(others) + 1]
+    headers = [n for n, text in enumerate(ids[:10]) if name_key(text) in (role, f"{role}id")]
+    return ids[headers[0] + 1 :] if headers and not columns.names else ids  # below a title
 
 
 def _filled(columns: Columns) -> list[int]:

@@ -19,8 +19,9 @@ PathLike = str | os.PathLike[str]
 # Any number of slashes, since `Path` turns s3://b into s3:/b.
 _ADDRESS = re.compile(r"(s3|gc?s|hdfs|abfss?|file|https?):[/\\]+(.*)")
 _PART = re.compile(
-    r"(?i)(?!readme|licen[cs]e)([^.]+|.*\.(parquet|pq|feather|arrow)|part[-_.0-9].*)"
+    r"(?i)(?!readme|licen[cs]e|manifest)([^.]+|.*\.(parquet|pq|feather|arrow)|part[-_.0-9].*)"
 )
+_HIDDEN = re.compile(r"(?:^|[/\\])_")
 _KEY = re.compile(r"([^/\\=]+)=([^/\\]*)[/\\]")
 
 
@@ -77,7 +78,7 @@ def open_file(name: str) -> IO[bytes]:
 
 def _files(name: str) -> list[str]:
     if not (is_remote(name) or os.path.isdir(name)):  # noqa: PTH112 (nor does this raise)
-        return [] if os.path.lexists(name) else glob.glob(name, recursive=True)  # noqa: PTH207
+        return [] if os.path.lexists(name) else _matches(name)
     from pyarrow import dataset, fs
 
     system, root = _file_system(name)
@@ -97,6 +98,13 @@ def _files(name: str) -> list[str]:
     parts = (p for p in sizes if sizes[p] and (_KEY.search(p) or _PART.fullmatch(PurePath(p).name)))
     spelt = partial(quote, safe="/=") if is_remote(name) else str
     return [f"{name.rstrip('/')}/{spelt(part.lstrip('/'))}" for part in parts]
+
+
+def _matches(pattern: str) -> list[str]:
+    """As in a folder, what starts with _ is left out unless the pattern spells it."""
+    found = glob.glob(pattern, recursive=True)  # noqa: PTH207
+    kept = (path for path in found if len(_HIDDEN.findall(path)) <= len(_HIDDEN.findall(pattern)))
+    return list(dict.fromkeys(file for path in kept for file in _files(path) or [path]))
 
 
 def _file_system(name: str) -> tuple[Any, str]:

@@ -19,6 +19,7 @@ from recco.io.sources import PathLike, Source, open_source, open_zip
 from recco.io.table import Dialect, Table
 from recco.ratings.cells import TEXT, Batch
 from recco.ratings.columns import Columns
+from recco.ratings.intake import NoRatings
 
 _OTHER_FORMATS = {
     rb"\x80[\x02-\x05]": "a pickle, which could run code",
@@ -29,9 +30,12 @@ _OTHER_FORMATS = {
     rb"SQLite format": "a database",
     rb"(?s).{257}ustar": "a tar archive",
     rb"(?i)\s*<(!doctype html|html)": "a web page, perhaps from a failed download",
+    rb"\s*```": "in a Markdown fence (delete its first and last lines)",
     rb"version https://git-lfs": "a Git LFS pointer, not the file that it points to",
 }
-_JSON = re.compile(r'\s*(?:[#/`].*\s*)?(\[\s*)?\{\s*"|\s*\[[\s\[]*("|[-0-9.]+\s*(,|\]\s*\Z))')
+_JSON = re.compile(
+    r'\s*(?:[#/].*\s*)?(\[\s*)?\{\s*"|\s*\[[\s\[]*("|[-0-9.]+\s*,|[-0-9.]*\s*\]\s*\Z)'
+)
 
 
 @contextmanager
@@ -44,9 +48,14 @@ def open_tables(
     paths: PathLike | Iterable[PathLike], kind: Kind, dialect: Dialect
 ) -> Iterator[Table]:
     """Each file that some paths, patterns or folders name. It is closed when the next is opened."""
-    for part in expand(paths):
-        with open_part(part, kind, dialect) as table:
-            yield table
+    parts, n_empty = expand(paths), 0
+    for part in parts:
+        try:
+            with open_part(part, kind, dialect) as table:
+                yield table
+        except NoRatings:  # an empty part does not hide the others
+            if (n_empty := n_empty + 1) == len(parts):
+                raise
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recco.compute.arrays import Floats, Ints
 from recco.errors import ReccoError
-from recco.ratings.cells import is_blank, option, pieces, shown
+from recco.ratings.cells import is_blank, option, shown
 from recco.ratings.ids import Ids
 
 Rows = Mapping[str, Any]
@@ -101,7 +101,7 @@ def refuse_null_id(ids: Ids, positions: Ints, role: str, place: Callable[[int], 
     """`NA` may be somebody's name, but not as the busiest id of all, or alone among numbers."""
     if len(ids) < 3:
         return
-    counts = np.sum([np.bincount(p, minlength=len(ids)) for p in pieces(positions)[:4]], axis=0)
+    counts = np.bincount(_sample({role: positions})[role])
     suspects = [int(counts.argmax())] if counts.max() > max(2, np.median(counts)) else []
     if len(ids) > 10 and ids.texts[-2].isdecimal():  # numbers sort first
         suspects.append(len(ids) - 1)

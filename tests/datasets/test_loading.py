@@ -3,6 +3,7 @@ import threading
 from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from unittest.mock import Mock
 from zipfile import ZipFile
 
 import pytest
@@ -31,6 +32,7 @@ def publish(tmp_path, monkeypatch):
     site.mkdir()
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setattr("pooch.core.time", Mock())  # no pause between tries
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
     def publish(name, archive=None):
@@ -83,6 +85,22 @@ def test_a_bad_download_leaves_nothing(publish, tmp_path, damage, cause):
     with pytest.raises(ReccoError, match=cause):
         load("ml-1m", tmp_path / "data", download=True)
     assert list((tmp_path / "data").iterdir()) == []
+
+
+def test_a_download_is_tried_again(publish, tmp_path, monkeypatch):
+    archive = publish("ml-1m", "ml-1m.zip") / "ml-1m.zip"
+    away = archive.rename(tmp_path / "away")
+    monkeypatch.setattr("pooch.core.time", Mock(sleep=lambda _: away.rename(archive)))
+    assert len(load("ml-1m", tmp_path / "data", download=True).ratings) == 3
+
+
+def test_an_archive_fetched_by_hand_loads_packed_or_unpacked(publish, tmp_path):
+    site = publish("ml-1m", "ml-1m.zip")
+    with ZipFile(site / "ml-1m.zip") as archive:
+        archive.extractall(tmp_path / "unpacked")
+    for folder in (site, site / "ml-1m.zip", tmp_path / "unpacked"):
+        dataset = load("ml-1m", folder)
+        assert (len(dataset.ratings), len(dataset.titles)) == (3, 2)
 
 
 def test_a_download_overwrites_no_file(publish, tmp_path):

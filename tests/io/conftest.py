@@ -1,5 +1,13 @@
 import pytest
 
+from recco.io import delimited
+
+
+@pytest.fixture(autouse=True)
+def short_blocks_stay_short(monkeypatch):
+    """Tests of the ends of blocks use files of a few lines."""
+    monkeypatch.setattr(delimited, "MIN_LINES", 5)
+
 
 @pytest.fixture
 def file(tmp_path):

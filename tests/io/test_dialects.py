@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import random
 import unicodedata
 import warnings
@@ -19,8 +20,13 @@ from scipy import sparse
 
 from recco import ReccoError, ReccoWarning, read_ratings, read_titles
 from recco.io import decoding
-from recco.io.logs import read_pairs
+from recco.io.lists import read_ids
+from recco.io.logs import LOG, read_pairs
 from recco.io.matrices import read_labels, read_matrix
+from recco.io.reader import open_table
+from recco.io.table import Dialect
+
+N_MUTATIONS = int(os.environ.get("RECCO_MUTATIONS", 40))
 
 HEADERS = [
     ("user", "item", "rating"),
@@ -69,6 +75,27 @@ def test_a_log_reads_back_in_any_dialect(tmp_path_factory, saved, block_bytes):
     ]
 
 
+def test_cells_and_line_numbers_agree_with_pythons_csv(file, monkeypatch):
+    rng = random.Random(0)
+    for _ in range(150):
+        separator, expected = rng.choice(",;\t"), []
+        writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n")
+        writer.writerow(HEADERS[0])
+        for _ in range(rng.randrange(1, 25)):
+            cells = ["x" + "".join(rng.choices('a ,;"\n\\é', k=rng.randrange(5))) for _ in range(3)]
+            expected.append((text.getvalue().count("\n") + 1, *cells))
+            writer.writerow(cells + rng.choice([[], [], [], [""]]))
+            text.write(rng.choice(["", "", "", "\n", " \n"]))
+        monkeypatch.setattr(decoding, "BLOCK_CHARACTERS", rng.choice([1, 40, 1 << 22]))
+        with open_table(file(text.getvalue()), LOG, Dialect(separator)) as table:
+            read = [
+                row
+                for batch in table.batches(range(3))
+                for row in zip(batch.lines, *(c.to_pylist() for c in batch.columns), strict=True)
+            ]
+        assert read == expected
+
+
 def samples():
     frame = pd.DataFrame(
         {"user": ["a", "b", "a"], "item": [1, 2, 1], "rating": [1.5, 2, 3], "weight": [1, 2, 1]}
@@ -79,6 +106,9 @@ def samples():
         "bare": lambda to: frame.to_csv(to, sep=" ", header=False, index=False),
         "gzip": lambda to: frame.to_csv(to, compression={"method": "gzip", "mtime": 0}),
         "jsonl": lambda to: frame.to_json(to, orient="records", lines=True),
+        "json": lambda to: frame.to_json(to, orient="values"),
+        "words": frame.assign(rating=["4/5", "2 stars", "3 of 5"], date=20240131).to_csv,
+        "feather": frame.to_feather,
         "parquet": frame.to_parquet,
         "xlsx": frame.to_excel,
         "wide": pd.DataFrame(cells, index=["a", "b"]).to_csv,
@@ -108,8 +138,8 @@ def mutated(content, rng):
 @pytest.mark.parametrize("content", list(samples()))
 def test_damaged_files_give_results_or_our_own_errors(file, content):
     rng = random.Random(0)
-    readers = [read_ratings, read_pairs, read_titles, read_matrix, read_labels]
-    for _ in range(40):
+    readers = [read_ratings, read_pairs, read_titles, read_matrix, read_labels, read_ids]
+    for _ in range(N_MUTATIONS):
         path = file(mutated(content, rng))
         for read in [*readers, lambda path: read_ratings(path, wide=True)]:
             with suppress(ReccoError), warnings.catch_warnings(action="error"):

@@ -52,6 +52,8 @@ def test_only_the_committed_parts_of_a_folder_are_read(tmp_path):
     for name, text in {"_SUCCESS": "", "part-1.csv": "", ".a.crc": "x", "README": "Hi"}.items():
         (tmp_path / name).write_text(text)
     assert rows(tmp_path) == ROWS
+    FRAME.to_parquet(tmp_path / "all.parquet")
+    assert rows(tmp_path / "**" / "*.parquet", duplicates="refuse") == ROWS
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(ReccoError, match="Delta table"):
         rows(tmp_path)
@@ -139,6 +141,10 @@ def test_a_last_column_of_titles_may_hold_loose_commas(file):
 
 
 def test_lists_of_ids(file):
+    assert read_ids(file("item\nRun, Run\nHeat\n")) == ["Run, Run", "Heat"]
+    assert read_ids(file("On sale\n\nitem_id\nx\ny\n")) == ["x", "y"]
+    with pytest.raises(ReccoError, match="is empty"):
+        read_ids(file("[]"))
     assert read_ids(file('["07", "a,b"]')) == ["07", "a,b"]
     assert (
         read_ids(file("[\n 7,\n 12\n]"))

@@ -113,6 +113,14 @@ def test_bad_input_is_refused(make, message):
         make()
 
 
+def test_ids_of_128_bits_and_of_bytes():
+    frame = pl.DataFrame(COLUMNS, strict=False).with_columns(
+        user=pl.Series([2**70, 2**70, 1], dtype=pl.Int128)
+    )
+    assert list(Ratings.from_frame(frame).user_ids) == ["1", str(2**70)]
+    assert Ratings.from_arrays([b"a\0b", b"a\0c"], [1, 1], [2, 3]).n_users == 2
+
+
 def test_uuids_are_ids():
     user = uuid.UUID(int=7)
     assert rows(Ratings.from_arrays([user], [b"x"], [1])) == [[str(user), "x", 1]]

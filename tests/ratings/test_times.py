@@ -1,9 +1,13 @@
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from recco import Ratings, ReccoError
+from recco import Ratings, ReccoError, ReccoWarning
+from recco.io.logs import read_pairs
 from recco.ratings import cells
+from recco.ratings.queries import query_days
 
 MOMENT = "2024-03-25T14:05:00"
 
@@ -30,6 +34,9 @@ def log(times, users=None, **rules):
         "1711375500",
         " 1711375500,0",
         1711375500_000,
+        202403251405,
+        "20240325140500",
+        45376 + (14 * 60 + 5) / 1440,
         1711375500 * 10**9,
         pd.Timestamp("2024-03-25 10:05", tz="America/New_York"),
         np.datetime64(MOMENT),
@@ -78,3 +85,33 @@ def test_dates_as_bare_numbers_keep_their_order_only_with_the_year_first():
     assert log([20240305, 20240125], users=["a", "a"]).values.tolist() == [0]
     with pytest.raises(ReccoError, match="which is later is unclear"):
         log(["05032024", "25012024"], users=["a", "a"])
+
+
+def test_numbers_are_dates_or_give_only_an_order():
+    for numbers in ([20240325, 20231231], ["45376", "45291"]):
+        assert log(numbers).has_dates
+        assert log(numbers).times.tolist() == [datetime(2024, 3, 25), datetime(2023, 12, 31)]
+    counter = log([7, 45376, 3])
+    assert (counter.has_dates, counter.times.argsort().tolist()) == (False, [2, 0, 1])
+    assert not Ratings.from_frame(counter.to_frame()).has_dates
+    assert np.isnat(log([0, 1711375500]).times).tolist() == [True, False]
+
+
+def test_dates_in_one_order_either_way_give_only_that_order():
+    with pytest.warns(ReccoWarning, match=r"Times give only their order.*--dates"):
+        assert log(["01/02/2024", "01/03/2024"]).intake.order_only
+    assert log(["01/02/2024", "01/03/2024"], dates="day-first").has_dates
+
+
+def test_a_querys_times_are_read_as_the_logs(tmp_path):
+    def days(times, has_dates):
+        (path := tmp_path / "pairs.csv").write_text(f"when,item,user\n{times},x,a\n")
+        return query_days(read_pairs(path), has_dates)
+
+    for time in ("2024-03-25", "25.03.2024", 20240325, 45376, 1711324800):
+        assert days(time, True).tolist() == log(["2024-03-25"]).days.tolist()
+    assert days(45376, False).tolist() == log([45376, 1]).days[:1].tolist()
+    assert query_days([("a", "x")], True) is None
+    for time, has_dates in (("soon", True), (7, True), ("2024-03-25", False)):
+        with pytest.warns(ReccoWarning, match="left out"):
+            assert days(time, has_dates) is None
