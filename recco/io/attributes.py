@@ -13,13 +13,14 @@ import pyarrow as pa
 from recco.errors import ReccoError, check_choice
 from recco.io.headers import words_above_numbers
 from recco.io.layout import Cells, Kind
-from recco.io.reader import open_table
+from recco.io.reader import open_tables
 from recco.io.sources import PathLike
 from recco.io.table import Dialect
 from recco.ratings import Attributes, as_attributes, raw_tables
 from recco.ratings import kinds as attribute_kinds
 from recco.ratings.cells import plain
 from recco.ratings.header_words import name_key, names_rows, role_of
+from recco.ratings.intake import NoRatings
 from recco.ratings.published import with_known_headers
 from recco.ratings.raw_tables import RawTable, check_limit, from_frame
 from recco.ratings.times import DATE_ORDERS
@@ -72,26 +73,40 @@ def read_attributes(
 
 
 def read_raw_table(path: PathLike, noun: str, **dialect: Any) -> RawTable:
-    """All the cells of a file. It stops at a limit as soon as it has read that far."""
+    """All the cells of a file, or of a folder of parts. It stops as soon as it passes a limit."""
     if Path(path).is_file():
         check_limit(str(path), Path(path).stat().st_size, raw_tables.MAX_BYTES, "bytes of cells")
-    kind = Kind(2, _is_header, member=_MEMBERS[noun])
-    with open_table(path, kind, Dialect(**dialect)) as table:
-        width, batches, n_rows, n_bytes = table.columns.width, [], 0, 0
-        check_limit(table.name, width, raw_tables.MAX_COLUMNS, "columns")
-        for batch in table.batches(range(width)):
-            batches.append(batch)
-            n_rows += len(batch)
-            n_bytes += sum(column.nbytes for column in batch.columns)
-            check_limit(table.name, n_rows, raw_tables.MAX_ROWS, "rows")
-            check_limit(table.name, n_bytes, raw_tables.MAX_BYTES, "bytes of cells")
+    kind = Kind(2, _is_header, member=_MEMBERS[noun], has_loose_text=True)
+    parts, pieces, lines, n_rows, n_bytes = [], [], [], 0, 0
+    for part in open_tables(path, kind, Dialect(**dialect)):
+        parts.append(part)
+        places = range(part.columns.width)
+        check_limit(part.name, len(places), raw_tables.MAX_COLUMNS, "columns")
+        if (part.columns.names, len(places)) != (parts[0].columns.names, parts[0].columns.width):
+            raise ReccoError(
+                f"{part.name} has other columns than {parts[0].name}. Make them alike."
+            )
+        for batch in part.batches(places):
+            # Where a part has only blanks, it must not decide the column's type.
+            cells = [pa.nulls(len(c)) if c.null_count == len(c) else c for c in batch.columns]
+            pieces.append(pa.table(cells, list(map(str, places))))
+            lines.append(batch.lines)
+            n_rows, n_bytes = n_rows + len(batch), n_bytes + pieces[-1].nbytes
+            check_limit(str(path), n_rows, raw_tables.MAX_ROWS, "rows")
+            check_limit(str(path), n_bytes, raw_tables.MAX_BYTES, "bytes of cells")
+    first = parts[0]
     if not n_rows:
-        raise ReccoError(f"{table.name} holds no {noun}s.")
-    columns = [plain(pa.chunked_array([b.columns[n] for b in batches])) for n in range(width)]
-    lines = np.concatenate([batch.lines for batch in batches])
-    headers = list(table.columns.names or [""] * width)
-    raw = RawTable(table.name, headers, columns, lines, table.unit, table.facts)
-    return raw if table.columns.names else with_known_headers(raw, noun)
+        raise NoRatings(f"{first.name} holds no {noun}s.")
+    try:
+        columns = [*map(plain, pa.concat_tables(pieces, promote_options="permissive").columns)]
+    except pa.ArrowException as error:
+        raise ReccoError(f"The parts of {path} differ in a column's type: {error}") from None
+    headers = list(first.columns.names or [""] * len(columns))
+    raw = RawTable(first.name, headers, columns, np.concatenate(lines), first.unit, first.facts)
+    if len(parts) > 1:
+        facts = first.facts | {"file": str(path)}
+        raw = replace(raw, name=str(path), lines=1 + np.arange(n_rows), unit="row", facts=facts)
+    return raw if first.columns.names else with_known_headers(raw, noun)
 
 
 def _is_header(first: Cells, below: Sequence[Cells]) -> bool:

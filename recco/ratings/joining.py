@@ -16,6 +16,7 @@ from recco.ratings.cells import TEXT, BadCell, shown
 from recco.ratings.columns import Columns
 from recco.ratings.header_words import name_key, names_rows, role_of
 from recco.ratings.ids import Ids
+from recco.ratings.intake import NoRatings
 from recco.ratings.kinds import TITLE, TYPES, Kind, convert, kind_of, lost_cells, split_header
 from recco.ratings.raw_tables import RawTable, attribute_columns, from_frame
 
@@ -53,6 +54,7 @@ def as_attributes(
     ids, positions = row_ids(table, key, noun)
     if rated is not None:
         _check_join(ids, rated, noun, table.name, table, key)
+    _refuse_totals(table, ids.texts[positions[-1]], rated)
     first_rows = np.unique(positions, return_index=True)[1]
     places = [n for n in range(len(table.headers)) if n != key and not _numbers_rows(table, n)]
     columns, found_kinds, n_lost = {}, {}, {}
@@ -108,7 +110,7 @@ def find_key(table: RawTable, noun: str, rated: Ids | None = None) -> int:
 def row_ids(table: RawTable, key: int, noun: str) -> tuple[Ids, Ints]:
     """The distinct ids, and each row's position among them."""
     if not len(table.lines):
-        raise ReccoError(f"{table.name} holds no {noun}s.")
+        raise NoRatings(f"{table.name} holds no {noun}s.")
     ids, positions = Ids.encode(table.columns[key].to_pandas(integer_object_nulls=True))
     if (blank := positions == UNKNOWN).any():
         raise ReccoError(
@@ -219,6 +221,14 @@ def _check_join(
         f"has ids such as {rated.sample()}, and {table.label(key) if table else 'the table'} has "
         f"{ids.sample()}.{advice or ' Give both the same ids.'}"
     )
+
+
+def _refuse_totals(table: RawTable, last_id: str, rated: Ids | None) -> None:
+    """A spreadsheet's last row would pass for a new item, and be recommended."""
+    if re.fullmatch("(grand)?totals?|sum|summe|gesamt", name_key(last_id)) and last_id not in (
+        rated or ()
+    ):
+        raise ReccoError(f"{table.origin(-1)}: {shown(last_id)} is a row of totals. Delete it.")
 
 
 def _refuse_clashes(

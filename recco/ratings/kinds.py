@@ -52,6 +52,7 @@ _CODE_NAME = r"(?i:(^|[\W_])(id|code|key|isbn|ean|upc|sku|phone))$|[a-z](Id|ID|C
 _DECLARED: dict[str, Kind] = {"token": "category", "float": "number", "float_seq": "vector"}
 _NO_TAG = pa.array(["unknown", "(no genres listed)", *(b for b in BLANKS if b != "na")], TEXT)
 _BRACKETED = r"(?s)^(\[.*\]|\{.*\}|\(['\"].*\)|\(\))$"
+_FAILED_SUM = r"^(#[A-Z/0]+[!?]|[+-]?(?i:inf|infinity))$"  # such as #DIV/0!
 _MONTH = "[12][0-9]{3}-[01][0-9]"
 _FLOAT = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _VECTOR = rf"^[\[({{]?\s*{_FLOAT}((\s*[,;|]\s*|\s+){_FLOAT})+\s*[\])}}]?$"
@@ -200,6 +201,7 @@ def _share(sample: pa.Array, pattern: str) -> float:
 
 def _kind_of_texts(key: str, sample: pa.Array) -> Kind:
     is_named_tags = re.fullmatch(TAGS, key) is not None
+    sample = sample.filter(pc.invert(pc.match_substring_regex(sample, _FAILED_SUM)))
     if not len(sample):
         return "tags" if is_named_tags else "category"
     cells = sample.to_pylist()

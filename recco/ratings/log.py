@@ -32,7 +32,10 @@ from recco.ratings.matrix import (
 )
 from recco.ratings.roles import ROLES, Choice, Roles, find_log
 from recco.ratings.scale import Scale
-from recco.ratings.times import Times, as_days
+from recco.ratings.times import TIME, Times, as_days
+
+DAY = 86_400e6
+"""In the unit of TIME."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -292,12 +295,14 @@ class Ratings:
         )
 
     def with_cells(self, cells: Triples) -> Ratings:
-        """A `subset` given as some of `triples`. It keeps the scale, and has no times."""
+        """A `subset` given as some of `triples` or of `timed_triples`. It keeps the scale."""
         user_ids, users = _drop_unused(self.user_ids, cells.rows)
         item_ids, items = _drop_unused(self.item_ids, cells.columns)
         return Ratings(
             *(user_ids, item_ids, users, items, cells.values, cells.weights),
+            times=None if cells.times is None else (cells.times * DAY).round().astype(TIME),
             declared_scale=self.scale,
+            intake=Intake(order_only=self.intake.order_only),
             user_attributes=self.user_attributes,
             item_attributes=self.item_attributes,
         )

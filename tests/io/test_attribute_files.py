@@ -72,6 +72,16 @@ def test_a_log_with_its_tables(tmp_path):
         ratings.with_attributes(users={"id": ["a"]})
 
 
+def test_a_folder_of_parts(tmp_path):
+    for number in range(3):
+        CATALOGUE[number : number + 1].to_parquet(tmp_path / f"part-{number}.parquet", index=False)
+    expected = read_attributes(CATALOGUE, "item").table
+    pd.testing.assert_frame_equal(read_attributes(tmp_path, "item").table, expected)
+    CATALOGUE[["sku"]].to_parquet(tmp_path / "part-3.parquet")
+    with pytest.raises(ReccoError, match="other columns"):
+        read_attributes(tmp_path, "item")
+
+
 def test_a_clash_is_given_by_its_lines(file):
     with pytest.raises(ReccoError, match="lines 2 and 5: the item 'a' has two values of 'tag'"):
         read_attributes(file("item,tag\na,red\n\nb,red\na,wool\n"), "item")

@@ -86,6 +86,8 @@ def test_cells_unlike_the_rest_are_blank_and_reported():
     with pytest.warns(ReccoWarning, match="11 of its cells .* such as '€3' on row 10"):
         kind, values = read([*prices, "€3", *["ask us"] * 10, "-"])
     assert (kind, values) == ("number", [*range(10), *[None] * 12])
+    with pytest.warns(ReccoWarning, match="holds numbers, but 2 of"):
+        assert read(["#DIV/0!", "inf", "3"]) == ("number", [None, None, 3])
     with pytest.warns(ReccoWarning, match="holds vectors, but 2 of"):
         assert read([[0.5, 1], [1, 2], [1], [1, np.inf]])[1] == [[0.5, 1], [1, 2], None, None]
 
@@ -147,6 +149,7 @@ def test_a_subset_keeps_the_whole_table_and_a_side_left_out_keeps_its_own():
         ({"item": list("aba"), "x": [1, 2, 3]}, "rows 0 and 2: the item 'a' has two values of 'x'"),
         ({"item": ["a", None]}, "row 1: the item column is blank"),
         ({"user": ["u"], "age": [9]}, "seems to be about users"),
+        ({"item": ["a", "Total"], "x": [1, 1]}, "row 1: 'Total' is a row of totals"),
         ({"item": []}, "holds no items"),
         ({"item": ["a"], "x": [1, 2]}, "all of one length"),
         (7, "a frame or a file, not int"),
