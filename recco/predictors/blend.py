@@ -1,27 +1,26 @@
 """The layered and DeepCC predictors, mixed. Their errors differ, so they partly cancel."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+import pandas as pd
 
-from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, Seed
-from recco.compute.exposure import Exposure
+from recco.compute.arrays import Bools, Floats, Ints, Seed
 from recco.compute.query import Query
 from recco.compute.records import Record, part
 from recco.compute.triples import Triples
-from recco.deep.rating.model import LatentModel
+from recco.deep.rating.model import Validation
 from recco.errors import check_number
 from recco.layered.posterior import Posterior
 from recco.layered.predictive import Distribution
-from recco.predictors.base import Predictor, Side
-from recco.predictors.deepcc import DeepCCPredictor
-from recco.predictors.layered import PAIRS_PER_BLOCK, LayeredPredictor
+from recco.predictors.base import Side
+from recco.predictors.deepcc import SHARED_AXES, CalibratedNetworks, DeepCCPredictor
+from recco.predictors.layered import LayeredPredictor
+from recco.predictors.probabilistic import ProbabilisticPredictor, with_means
 from recco.ratings import Ratings
 from recco.serving.contract import Model
 
-TRIAL_EFFORT = 0.4
+VALIDATION_EFFORT = 0.4
 """Of the layered fit that only serves to weigh the parts, relative to the final one."""
 SHARE_SPREAD = 0.3
 """The prior standard deviation of DeepCC's share. With few ratings, the share stays near 0."""
@@ -30,28 +29,44 @@ SHARE_SPREAD = 0.3
 @dataclass(frozen=True, eq=False)
 class Blend(Record):
     deepcc_share: float
-    layered: Posterior = part(
-        users="users", items="items", user_features="user_features", item_features="item_features"
-    )
-    deepcc: LatentModel = part(users="users", items="items")
+    layered: Posterior = part(**SHARED_AXES)
+    deepcc: CalibratedNetworks = part(**SHARED_AXES)
 
 
-class BlendPredictor(Predictor[Blend]):
-    """rating = (1 - share) * layered + share * deepcc.
+class BlendPredictor(ProbabilisticPredictor[Blend]):
+    """Stacking of the layered and DeepCC predictors:
 
-    The share is fitted to the ratings that DeepCC holds out for early stopping. Intervals are
-    those of `layered`, moved to agree with the mixed prediction. Only fitting needs torch.
+        rating = (1 - share) * layered + share * deepcc
+
+    The share is fitted to the ratings that DeepCC holds out for early stopping. Intervals and
+    chances are those of `layered`, moved to agree with the mixed prediction. Only fitting needs
+    torch.
 
     Parameters
     ----------
-    effort : float
-        As in `LayeredPredictor`.
-    max_steps, device
-        As in `DeepCCPredictor`.
-    random_state : int or None
+    effort : float, default=1.0
+        Time spent on `LayeredPredictor`, relative to its default.
+    max_steps : int, default=400
+        The most steps of gradient descent for `DeepCCPredictor`.
+    device : str, default="auto"
+        Where DeepCC is trained: "auto", "cpu", "cuda" or "cuda:N".
+    random_state : int or None, default=0
+        The seed of both parts.
+
+    Attributes
+    ----------
+    deepcc_share_ : float
+        DeepCC's weight in the mix, from 0 to 1.
+
+    Examples
+    --------
+    >>> model = BlendPredictor(effort=0.05, max_steps=5)
+    >>> model.fit([("ann", "x"), ("bo", "x")], [4, 2]).deepcc_share_  # doctest: +SKIP
+    0.0
     """
 
     parameters_type = Blend
+    uses_attributes = True
 
     def __init__(
         self,
@@ -67,20 +82,31 @@ class BlendPredictor(Predictor[Blend]):
 
     @property
     def deepcc_share_(self) -> float:
-        check_is_fitted(self)
         return self.parameters_.deepcc_share
+
+    @property
+    def attribute_importance_(self) -> pd.DataFrame:
+        """What each column of attributes is worth to the layered part. See `LayeredPredictor`."""
+        return self._layered_predictor.attribute_importance_
+
+    def distribution_at(self, query: Query) -> Distribution:
+        predictive = self._layered_predictor.distribution_at(query)
+        return with_means(predictive, self._mixed(predictive.mean(), self._deepcc.score_at(query)))
 
     def _fit(self, ratings: Ratings) -> Blend:
         effort = check_number("effort", self.effort, 0.01, 100)
-        deepcc, trial = DeepCCPredictor(
+        deepcc, validation = DeepCCPredictor(
             max_steps=self.max_steps, device=self.device, random_state=self.random_state
-        )._train(ratings.triples)
+        ).fit_with_validation(ratings)
         share = 0.0
-        if len(trial.held):
-            rival = LayeredPredictor(max(TRIAL_EFFORT * effort, 0.01), self.random_state)
-            predictions = _predict_held_out(rival, ratings, trial.kept, trial.held)
-            share = best_share(predictions, ratings.scale.clip(trial.predictions), trial.held)
-        return Blend(share, LayeredPredictor(effort, self.random_state)._fit(ratings), deepcc)
+        if len(validation.held):
+            rival = LayeredPredictor(max(VALIDATION_EFFORT * effort, 0.01), self.random_state)
+            first = _predict_held_out(rival, ratings, validation)
+            second = ratings.scale.clip(validation.model.predict(validation.query))
+            share = best_share(first, second, validation.held)
+        return Blend(
+            share, LayeredPredictor(effort, self.random_state).fit(ratings).parameters_, deepcc
+        )
 
     def _score(self, users: Ints, items: Ints) -> Floats:
         return self._mixed(
@@ -95,14 +121,6 @@ class BlendPredictor(Predictor[Blend]):
         layered, deepcc = self.scale_.clip(layered), self.scale_.clip(deepcc)
         return layered + self.deepcc_share_ * (deepcc - layered)
 
-    def _quantiles(self, query: Query, shares: tuple[float, ...]) -> Floats:
-        def quantiles(block: Query) -> Floats:
-            odds = Distribution.of(self.parameters_.layered, block, self._covariates)
-            return moved(odds, self._score_at(block)).quantiles(shares)
-
-        firsts = range(0, len(query), PAIRS_PER_BLOCK)
-        return np.concatenate([quantiles(query[n : n + PAIRS_PER_BLOCK]) for n in firsts])
-
     def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Blend:
         return replace(
             self.parameters_,
@@ -110,11 +128,20 @@ class BlendPredictor(Predictor[Blend]):
             deepcc=self._deepcc.fold_in(side, positions, ratings),
         )
 
+    def _factors(self, side: Side) -> Floats | None:
+        layered = self._layered_predictor
+        return (layered.user_factors_ if side == "users" else layered.item_factors_).to_numpy()
+
+    def _attribute_effects(self, user: int, item: int) -> dict[str, float]:
+        share = self.deepcc_share_
+        effects: dict[str, float] = {}
+        for weight, model in ((1 - share, self._layered), (share, self._deepcc)):
+            for name, effect in model.attribute_effects(user, item).items():
+                effects[name] = effects.get(name, 0.0) + weight * effect
+        return effects
+
     def _item_vectors(self) -> Floats | None:
         return self._layered.item_vectors()
-
-    def _exposure(self) -> Exposure | None:
-        return self._layered.exposure()
 
     def _shareable(self, parameters: Blend, rare_items: Bools) -> Blend:
         return replace(
@@ -129,15 +156,19 @@ class BlendPredictor(Predictor[Blend]):
         self._layered.check_loaded()
 
     @property
+    def _layered_predictor(self) -> LayeredPredictor:
+        return LayeredPredictor().with_state(
+            replace(self.state_, parameters=self.parameters_.layered)
+        )
+
+    @property
     def _layered(self) -> Model:
-        return self._part(LayeredPredictor(), self.parameters_.layered)
+        return self._layered_predictor.served_
 
     @property
     def _deepcc(self) -> Model:
-        return self._part(DeepCCPredictor(), self.parameters_.deepcc)
-
-    def _part(self, predictor: Predictor[Any], parameters: Record) -> Model:
-        return predictor.with_state(replace(self.state_, parameters=parameters)).served_
+        state = replace(self.state_, parameters=self.parameters_.deepcc)
+        return DeepCCPredictor().with_state(state).served_
 
 
 def best_share(first: Floats, second: Floats, held: Triples) -> float:
@@ -149,25 +180,19 @@ def best_share(first: Floats, second: Floats, held: Triples) -> float:
     return float(np.clip(weights @ (gaps * errors) / evidence, 0, 1)) if evidence > 0 else 0.0
 
 
-def moved(odds: Distribution, means: Floats) -> Distribution:
-    """Move each score until the expected rating is its entry in `means`, by Newton's method."""
-    nudge = 0.1 * odds.deviations
-    for _ in range(3):
-        now = odds.mean()
-        rises = replace(odds, scores=odds.scores + nudge).mean() - now
-        # At the ends of the scale the mean hardly answers to the score, so steps are bounded.
-        steps = np.divide(means - now, rises, out=np.zeros_like(now), where=rises > 0).clip(-5, 5)
-        odds = replace(odds, scores=odds.scores + nudge * steps.astype(nudge.dtype))
-    return odds
+def _predict_held_out(model: LayeredPredictor, ratings: Ratings, validation: Validation) -> Floats:
+    """Fit `model` to the ratings that DeepCC kept, and predict those that it held out."""
+    cells, held = ratings.timed_triples, validation.held
 
+    def places(some: Triples) -> Ints:
+        return some.rows.astype(np.int64) * cells.n_columns + some.columns
 
-def _predict_held_out(
-    model: Predictor[Any], ratings: Ratings, kept: Triples, held: Triples
-) -> Floats:
-    """Fit `model` to the `kept` cells of `ratings` alone, and predict the `held` ones."""
-    model.fit(ratings.with_cells(kept))  # which drops the ids that have no rating
+    # DeepCC's cells lack times that only give an order, and layered reads those too.
+    is_held = np.isin(places(cells), places(held), assume_unique=True)
+    model.fit(ratings.with_cells(cells.select(~is_held)))
     users, items = (
-        np.where(counts > 0, np.cumsum(counts > 0) - 1, UNKNOWN).astype(np.int32)
-        for counts in (kept.counts, kept.column_counts)
+        pd.Index(known.texts).get_indexer(pd.Index(ids.texts)).astype(np.int32)
+        for known, ids in ((model.user_ids_, ratings.user_ids), (model.item_ids_, ratings.item_ids))
     )
-    return model.scale_.clip(model.served_.score(users[held.rows], items[held.columns]))
+    query = model.state_.query(users[held.rows], items[held.columns], cells.select(is_held).times)
+    return model.scale_.clip(model.served_.score_at(query))

@@ -1,50 +1,89 @@
 """The DeepCC rating predictor. Fitting needs torch; nothing else does."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
-from sklearn.utils.validation import check_is_fitted
+import numpy as np
 
-from recco.compute.arrays import Floats, Ints, Seed, generator
+from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, Seed, generator
+from recco.compute.query import Query
+from recco.compute.records import Record, part
 from recco.compute.triples import Triples
-from recco.deep.rating.model import LatentModel
+from recco.deep.rating.dynamics import NEVER
+from recco.deep.rating.model import N_UNCERTAINTIES, Arrays, LatentModel, LatentSide, Validation
 from recco.errors import ReccoError, check_count, check_number, require
 from recco.io.limits import MAX_CLUSTERS
-from recco.predictors.base import Predictor, Side
+from recco.layered.predictive import Distribution
+from recco.layered.sharing import blurred
+from recco.predictors.base import Side
+from recco.predictors.calibration import Calibration
+from recco.predictors.probabilistic import ProbabilisticPredictor
 from recco.progress import task
 from recco.ratings import Ratings
-
-if TYPE_CHECKING:
-    from recco.deep.rating.training import Trial
 
 MAX_CODE_SIZE = 256
 MAX_LOSS_WEIGHT = 1_000_000
 
+SHARED_AXES = {axis: axis for axis in ("users", "items", "user_features", "item_features")}
 
-class DeepCCPredictor(Predictor[LatentModel]):
-    """Two encoders turn a user's ratings, and an item's, into a code z and soft clusters H:
+
+@dataclass(frozen=True, eq=False)
+class CalibratedNetworks(Record):
+    networks: LatentModel = part(**SHARED_AXES)
+    calibration: Calibration = part()
+
+    @classmethod
+    def migrate(cls, arrays: Arrays, version: int) -> Arrays:
+        """Format 1 held the networks alone."""
+        networks = {f"networks.{name}": array for name, array in arrays.items()}
+        return networks | Calibration.none().to_arrays("calibration.")
+
+
+class DeepCCPredictor(ProbabilisticPredictor[CalibratedNetworks]):
+    """Deep co-clustering for ratings: an encoder for users and one for items, with soft clusters.
+
+    An encoder turns a row's ratings, their times and its attributes into an offset, a code z,
+    memberships H and a drift that fades with time:
 
         rating = level + offset[u] + offset[i] + Hr[u] T Hc[i]' + 0.3 z[u] . z[i]
+                 + trend(t) + drift[u](t) + drift[i](t)
 
     Parameters
     ----------
-    n_user_clusters, n_item_clusters
-        The columns of `user_memberships_` and `item_memberships_`. Some may go unused.
-    code_size
+    n_user_clusters, n_item_clusters : int, default=8
+        The numbers of soft clusters. Some may go unused.
+    code_size : int, default=32
         The length of z.
-    penalty
-        On the encoders' embeddings. Higher trusts each single user and item less.
-    cross_weight
-        Of the cross loss, which makes the pairs of clusters differ in their mean rating.
-    mixture_weight
-        Of the Gaussian mixture's bound, which makes each cluster compact in z.
-    max_steps
-        A limit on the search for the best step, which ratings held out of the training set end.
-    device
+    penalty : float, default=4.0
+        The L2 penalty on the encoders' embeddings. Higher trusts each single user and item less.
+    cross_weight : float, default=0.01
+        The weight of the cross loss, which makes the pairs of clusters differ in their mean rating.
+    mixture_weight : float, default=0.005
+        The weight of the Gaussian mixture's variational bound, which makes clusters compact in z.
+    max_steps : int, default=400
+        The most steps of gradient descent before early stopping, which uses held-out ratings.
+    device : str, default="auto"
         "auto" (CUDA where there is one), "cpu", "cuda" or "cuda:N".
-    random_state : int or None
+    random_state : int or None, default=0
+        The seed of the starting weights, and of the ratings that are held out or hidden.
+
+    Attributes
+    ----------
+    user_memberships_, item_memberships_ : ndarray of shape (members, clusters)
+        The soft clusters.
+
+    References
+    ----------
+    Xu et al., "Deep Co-Clustering", SDM 2019.
+
+    Examples
+    --------
+    >>> model = DeepCCPredictor(n_user_clusters=2, max_steps=5)
+    >>> model.fit([("ann", "x"), ("bo", "x")], [4, 2]).user_memberships_.shape  # doctest: +SKIP
+    (2, 2)
     """
 
-    parameters_type = LatentModel
+    parameters_type = CalibratedNetworks
+    uses_attributes = True
 
     def __init__(
         self,
@@ -72,29 +111,31 @@ class DeepCCPredictor(Predictor[LatentModel]):
     @property
     def user_memberships_(self) -> Floats:
         """Soft clusters as (users, clusters), in the order of `user_ids_`. Rows add up to 1."""
-        check_is_fitted(self)
-        return self.parameters_.users.known.memberships
+        return self._side("users").known.memberships
 
     @property
     def item_memberships_(self) -> Floats:
         """Soft clusters as (items, clusters), in the order of `item_ids_`. Rows add up to 1."""
-        check_is_fitted(self)
-        return self.parameters_.items.known.memberships
+        return self._side("items").known.memberships
 
-    def _fit(self, ratings: Ratings) -> LatentModel:
-        return self._train(ratings.triples)[0]
+    def distribution_at(self, query: Query) -> Distribution:
+        networks, calibration = self.parameters_.networks, self.parameters_.calibration
+        if not len(calibration.weights):
+            raise ReccoError("This model was saved by recco 0.1, without chances. Fit it again.")
+        return calibration.distribution(networks.predict(query), networks.uncertainty(query))
 
-    def _train(self, cells: Triples) -> "tuple[LatentModel, Trial]":
+    def fit_with_validation(self, ratings: Ratings) -> tuple[CalibratedNetworks, Validation]:
+        """The parameters, and the split that stopped their training, for a blend to weigh them."""
         require("torch", "deep")
         from recco.deep.rating.network import Shape
-        from recco.deep.rating.training import Recipe, fit_latent_model
+        from recco.deep.rating.training import Hyperparameters, fit_latent_model
 
         shape = Shape(
             check_count("n_user_clusters", self.n_user_clusters, 1, MAX_CLUSTERS),
             check_count("n_item_clusters", self.n_item_clusters, 1, MAX_CLUSTERS),
             check_count("code_size", self.code_size, 1, MAX_CODE_SIZE),
         )
-        recipe = Recipe(
+        options = Hyperparameters(
             shape,
             check_number("penalty", self.penalty, 0, MAX_LOSS_WEIGHT),
             check_number("cross_weight", self.cross_weight, 0, MAX_LOSS_WEIGHT),
@@ -102,24 +143,85 @@ class DeepCCPredictor(Predictor[LatentModel]):
             check_count("max_steps", self.max_steps),
             self.device,
         )
+        cells = ratings.timed_triples if ratings.has_dates else ratings.triples
+        covariates = ratings.user_covariates, ratings.item_covariates
         with task("Training deepcc") as advance:
-            return fit_latent_model(cells, recipe, generator(self.random_state), advance)
+            networks, validation = fit_latent_model(
+                cells, covariates, options, generator(self.random_state), advance
+            )
+        levels = None if ratings.scale.levels is None else np.array(ratings.scale.levels)
+        model, query = validation.model, validation.query
+        calibration = Calibration.fit(
+            cells, levels, validation.held, model.predict(query), model.uncertainty(query)
+        )
+        return CalibratedNetworks(networks, calibration), validation
+
+    def _fit(self, ratings: Ratings) -> CalibratedNetworks:
+        return self.fit_with_validation(ratings)[0]
 
     def _score(self, users: Ints, items: Ints) -> Floats:
-        return self.parameters_.predict(users, items)
+        return self._score_at(Query(users, items))
 
-    def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> LatentModel:
-        model = self.parameters_
-        own, other = (model.users, model.items) if side == "users" else (model.items, model.users)
-        model.fold_in(own, other, positions, ratings)
-        return model
+    def _score_at(self, query: Query) -> Floats:
+        return self.parameters_.networks.predict(query)
+
+    def _quantiles(self, query: Query, shares: tuple[float, ...]) -> Floats | None:
+        is_calibrated = len(self.parameters_.calibration.weights) > 0
+        return super()._quantiles(query, shares) if is_calibrated else None
+
+    def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> CalibratedNetworks:
+        covariates = self._covariates(side, positions)
+        self.parameters_.networks.fold_in(self._side(side), positions, ratings, covariates)
+        return self.parameters_
+
+    def _factors(self, side: Side) -> Floats:
+        return self._side(side).known.codes
 
     def _item_vectors(self) -> Floats:
-        codes = self.parameters_.items.known.codes
+        codes = self._factors("items")
         return codes - codes[: self.n_fitted_items_].mean(axis=0)
 
+    def _attribute_effects(self, user: int, item: int) -> dict[str, float]:
+        """Through the prior of each bias, which counts for less as the ratings grow."""
+        effects = {}
+        members: dict[Side, int] = {"users": user, "items": item}
+        for side, position in members.items():
+            if position != UNKNOWN:
+                own, row = self._side(side), np.array([position])
+                shrinkage = own.encoder.shrinkage
+                weight = shrinkage / (shrinkage + own.known.counts[position])
+                for name, effect in own.encoder.attributes.effects(
+                    self._covariates(side, row)
+                ).items():
+                    in_ratings = self.parameters_.networks.units.spread * weight * effect
+                    effects[f"{side[:-1]}.{name}"] = float(in_ratings)
+        return effects
+
+    def _shareable(self, parameters: CalibratedNetworks, rare_items: Bools) -> CalibratedNetworks:
+        """An item's drift is that of its last few raters, and the edge of a bin is one rating."""
+        networks, calibration = parameters.networks, parameters.calibration
+        known = networks.items.known
+        known = replace(
+            known, drifts=np.zeros_like(known.drifts), latest=np.full_like(known.latest, NEVER)
+        )
+        bounds = np.array(self.scale_.levels or (self.scale_.low, self.scale_.high))
+        if len(calibration.weights):
+            calibration = replace(calibration, ordinal=blurred(calibration.ordinal, bounds))
+        return CalibratedNetworks(
+            replace(networks, items=replace(networks.items, known=known)), calibration
+        )
+
     def _check_loaded(self) -> None:
-        model = self.parameters_
-        sound = model.users.encoder.is_sound() and model.items.encoder.is_sound()
-        if not (sound and model.mean_weight > 0):
+        calibration, levels = self.parameters_.calibration, self.scale_.levels
+        if not self.parameters_.networks.is_sound():
             raise ReccoError("its encoders are inconsistent")
+        ordinal = calibration.ordinal
+        fits_scale = ordinal.is_consistent() and (not levels or len(levels) == len(ordinal.values))
+        if len(calibration.weights) and not (
+            fits_scale and len(calibration.weights) == 1 + N_UNCERTAINTIES
+        ):
+            raise ReccoError("its distribution is inconsistent")
+
+    def _side(self, side: Side) -> LatentSide:
+        networks = self.parameters_.networks
+        return networks.users if side == "users" else networks.items

@@ -1,8 +1,6 @@
 """The default predictor: ordinal Bayesian matrix factorisation, with time and attributes."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +8,6 @@ import pandas as pd
 from recco.compute.arrays import Bools, Floats, Ints, Seed, generator
 from recco.compute.exposure import Exposure
 from recco.compute.query import Query
-from recco.compute.threads import parallel_map
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_number
 from recco.layered.fitting import fit_posterior
@@ -20,11 +17,11 @@ from recco.layered.predictive import Distribution
 from recco.layered.relevance import attribute_scores, attribute_spreads
 from recco.layered.settings import ChainSettings
 from recco.layered.sharing import shareable
-from recco.predictors.base import Predictor, Side
+from recco.predictors.base import Side
+from recco.predictors.probabilistic import ProbabilisticPredictor
 from recco.progress import task
 from recco.ratings import Ratings
 
-PAIRS_PER_BLOCK = 32_768
 MAX_LEVELS = 1024
 """Each level costs time in every prediction. A finer scale is better taken as continuous."""
 FEWEST_RATERS = 5
@@ -32,7 +29,7 @@ LEAST_EFFECT = 0.02
 """A column has earned its place if it moves scores by this share of the noise."""
 
 
-class LayeredPredictor(Predictor[Posterior]):
+class LayeredPredictor(ProbabilisticPredictor[Posterior]):
     """Bayesian matrix factorisation (BPMF) under an ordered probit, with nothing to tune.
 
     A rating is a latent score plus noise, cut at its user's own thresholds:
@@ -76,20 +73,7 @@ class LayeredPredictor(Predictor[Posterior]):
         self.effort = effort
         self.random_state = random_state
 
-    def predict_proba(self, X: Any) -> Floats:
-        """The chance of each of `scale_.levels`, as (pairs, levels), for what `predict` takes."""
-        query = self._query(X)
-        if self.scale_.levels is None:
-            raise ReccoError("A continuous scale has no levels: use predict_at_least.")
-        return self._ask(query, lambda predictive: np.abs(np.diff(predictive.survival())))
-
-    def predict_at_least(self, X: Any, ratings: Any) -> Floats:
-        """The chance that each pair gets each of `ratings` or more, as (pairs, ratings)."""
-        bars = np.array([check_number("A rating", bar, -np.inf) for bar in np.ravel(ratings)])
-        return self._ask(self._query(X), lambda predictive: predictive.at_least(bars))
-
     def distribution_at(self, query: Query) -> Distribution:
-        """The predictive distribution at some positions, for models that build on this one."""
         return Distribution.of(self.parameters_, query, self._covariates)
 
     @property
@@ -135,9 +119,6 @@ class LayeredPredictor(Predictor[Posterior]):
     def _score_at(self, query: Query) -> Floats:
         return self._ask(query, Distribution.mean)
 
-    def _quantiles(self, query: Query, shares: tuple[float, ...]) -> Floats:
-        return self._ask(query, lambda predictive: predictive.quantiles(shares))
-
     def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Posterior:
         return fold_in(self.parameters_, side, positions, ratings, self._covariates)
 
@@ -170,9 +151,3 @@ class LayeredPredictor(Predictor[Posterior]):
             known = self._covariates(side, np.zeros(0, np.int32))
             if n_groups != (len(known.names) if known else 0):
                 raise ReccoError(f"its effects do not match the attributes of its {side}")
-
-    def _ask(self, query: Query, question: Callable[[Distribution], Floats]) -> Floats:
-        def answer(first: int) -> Floats:
-            return question(self.distribution_at(query[first : first + PAIRS_PER_BLOCK]))
-
-        return np.concatenate(parallel_map(answer, range(0, len(query) or 1, PAIRS_PER_BLOCK)))

@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import recco
-from recco.compute.triples import Triples
 from recco.compute.query import Query
-from recco.predictors.blend import BlendPredictor, best_share, moved
+from recco.compute.triples import Triples
+from recco.predictors.blend import BlendPredictor, best_share
+from recco.predictors.probabilistic import with_means
 
 
 def held(values, weights=None):
@@ -47,5 +48,5 @@ def test_it_mixes_the_two_models_as_they_are_alone(log, held_out):
 def test_a_moved_distribution_has_the_mean_asked_for(fitted):
     odds = fitted("layered").distribution_at(Query(*np.divmod(np.arange(600, dtype=np.int32), 30)))
     means = odds.mean() + 0.2 * np.sign(3 - odds.mean())
-    assert_allclose(moved(odds, means).mean(), means, atol=0.005)
-    assert np.isfinite(moved(odds, np.full(600, 5.0)).scores).all()
+    assert_allclose(with_means(odds, means).mean(), means, atol=0.005)
+    assert np.isfinite(with_means(odds, np.full(600, 5.0)).scores).all()

@@ -66,6 +66,57 @@ def test_light_ratings_count_for_little_and_the_unit_of_weights_for_nothing(log,
     assert_allclose(heavier.predict(held_out), model.predict(held_out), atol=1e-4)
 
 
+def test_a_new_item_is_liked_by_those_who_like_its_kind(log):
+    items = {"item": range(32), "kind": ["even", "odd"] * 16}
+    ratings = recco.Ratings.from_frame(log).with_attributes(items=items)
+    model = DeepCCPredictor(max_steps=100).fit(ratings)
+    model = model.with_items({"item": [33], "kind": ["odd"]})
+    for item in (30, 31, 33):
+        found = model.predict([(user, item) for user in range(80)])
+        assert np.abs(found - np.where(np.arange(80) % 2 == item % 2, 4.4, 1.6)).mean() < 0.5
+
+
+def test_a_user_is_predicted_as_of_late_and_the_mood_fades():
+    rng = np.random.default_rng(0)
+    users, items = np.divmod(np.arange(150 * 40), 40)
+    days = rng.choice([0, 200, 400, 600], len(users))
+    moods = rng.normal(size=(150, 4))
+    values = moods[users, days // 200] + rng.normal(0, 0.3, len(users))
+    start = np.datetime64("2020-01-01")
+    model = DeepCCPredictor(max_steps=60).fit(
+        recco.Ratings.from_arrays(users, items, values, times=start + days)
+    )
+    pairs = pd.DataFrame({"user": range(150), "item": 0})
+    usual = moods.mean(axis=1)
+    assert root_mean_squared_error(moods[:, 3], model.predict(pairs)) < 0.45  # usual is off by 0.87
+    later = recco.Ratings.from_frame(pairs.assign(rating=0, time=start + 9000))
+    assert root_mean_squared_error(usual, model.predict(later)) < 0.45
+
+
+def test_intervals_cover_and_are_wider_for_erratic_users():
+    rng = np.random.default_rng(0)
+    users, items = np.divmod(np.arange(200 * 60), 60)
+    values = rng.normal(size=60)[items] + rng.normal(0, np.where(users % 2, 1, 0.4))
+    cells, seen = (
+        pd.DataFrame({"user": users, "item": items, "rating": values}),
+        rng.random(len(users)) < 0.7,
+    )
+    found = DeepCCPredictor(max_steps=20).fit(cells[seen]).predict_frame(cells[~seen])
+    covered = cells.rating[~seen].between(found.low, found.high).groupby(users[~seen] % 2).mean()
+    assert_allclose(covered, 0.8, atol=0.05)
+
+
+@pytest.mark.parametrize("name", ["deepcc", "blend"])
+def test_the_chances_have_the_prediction_as_their_mean(fitted, name, held_out):
+    model = fitted(name)
+    chances = model.predict_proba(held_out)
+    assert_allclose(chances.sum(axis=1), 1)
+    assert_allclose(chances @ np.arange(1, 6), model.predict(held_out), atol=1e-3)
+    assert_allclose(model.predict_at_least(held_out, [4])[:, 0], chances[:, 3:].sum(axis=1))
+    # Given the planted means, the entropy is 0.89. The histogram's is 1.5.
+    assert -np.log(chances[np.arange(len(held_out)), held_out.rating.astype(int) - 1]).mean() < 1.05
+
+
 @pytest.mark.parametrize(
     "option",
     [

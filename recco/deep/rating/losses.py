@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from recco.deep.mixture import TiedMixture, standardised, variational_bound
-from recco.deep.rating.cells import Cells
+from recco.deep.rating.sparse import Pattern
 
 TINY = 1e-12
 LEAST_SHARE = 1e-4
@@ -16,7 +16,7 @@ def squared_error(predictions: Tensor, values: Tensor, weights: Tensor) -> Tenso
 
 
 def masked_cross_loss(
-    cells: Cells, residuals: Tensor, weights: Tensor, rows: Tensor, columns: Tensor
+    cells: Pattern, residuals: Tensor, weights: Tensor, rows: Tensor, columns: Tensor
 ) -> Tensor:
     """-log of the share of the residuals' Bregman information that the soft block means keep.
 

@@ -6,27 +6,33 @@ best state and takes a few more steps on all of them.
 
 import math
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from recco.compute.arrays import Floats
 from recco.compute.threads import use_threads
 from recco.compute.triples import Triples
-from recco.deep.rating.cells import Cells
+from recco.deep.rating.baseline import Baseline, BothCovariates
+from recco.deep.rating.batches import Batch
 from recco.deep.rating.losses import masked_cross_loss, mixture_loss, squared_error
-from recco.deep.rating.model import LatentModel, standardised_cells
-from recco.deep.rating.network import Encoded, RatingNetwork, Shape
+from recco.deep.rating.model import LatentModel, Units, Validation
+from recco.deep.rating.network import RatingNetwork, Shape
+from recco.deep.rating.priors import LEAST_VARIANCE
 from recco.deep.runtime import Runtime, running, to_numpy
 from recco.progress import Advance
 
 HELD_OUT_SHARE = 0.1
 MOST_HELD_OUT = 30_000
+"""Enough to tell two steps apart. More would only be lost to training."""
 HIDDEN_SHARE = 0.3
+"""Of the ratings, in each step: many to learn from, while each row keeps most of its own."""
+NEWCOMER_SHARE = 0.1
+"""Of the rows, in each step: these lose all their ratings, or all but a random few."""
 LEARNING_RATE = 0.008
+"""High for Adam, since each step sees every rating and the average smooths what noise is left."""
 INFERENCE_RATE = 0.05
 """At the common rate the clusters would still be vague when the ratings have been learned."""
 AVERAGED_STEPS = 20
@@ -37,12 +43,15 @@ PATIENCE = 4
 LEAST_GAIN = 3e-4
 """In mean squared error, as a share of the ratings' variance."""
 CLOSING_STEPS = 30
+"""On all the ratings: a little longer than the average remembers."""
 FEATURE_PENALTY = 4.0
-"""On the weights that read exposure, relative to the embeddings': it could identify every row."""
+"""On the weights that read implicit feedback, relative to the embeddings': it can identify rows."""
+ATTRIBUTE_PENALTY = 4.0
+"""The same for the weights that read attributes."""
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     shape: Shape
     penalty: float
     cross_weight: float
@@ -51,94 +60,86 @@ class Recipe:
     device: str
 
 
-@dataclass(frozen=True)
-class Trial:
-    """The split of the ratings, and the best step's predictions of `held` from `kept` alone."""
-
-    kept: Triples
-    held: Triples
-    predictions: Floats
-
-
 def fit_latent_model(
-    cells: Triples, recipe: Recipe, rng: np.random.Generator, advance: Advance
-) -> tuple[LatentModel, Trial]:
-    level = float(np.average(cells.values, weights=cells.weights))
-    spread = math.sqrt(np.average((cells.values - level) ** 2, weights=cells.weights))
-    units = level, spread, float(cells.measure.mean())
+    cells: Triples,
+    covariates: BothCovariates,
+    options: Hyperparameters,
+    rng: np.random.Generator,
+    advance: Advance,
+) -> tuple[LatentModel, Validation]:
+    """Fit to ratings, whose `times` must be real dates if they have any."""
+    units = Units.of(cells)
     kept, held = cells.hold_out(min(HELD_OUT_SHARE, MOST_HELD_OUT / len(cells)), rng)
     if len(kept) == 0:
         kept, held = held, kept
 
     # On several threads torch would round differently for each number of them.
-    with use_threads(1), running(recipe.device, rng) as runtime:
-        training, validation = (standardised_cells(part, *units) for part in (kept, held))
-        trainer = Trainer(RatingNetwork(training, recipe.shape, runtime), recipe, runtime)
-        predictions = trainer.stop_early(
-            Batch.of(training, runtime), Batch.of(validation, runtime), advance
-        )
-        everything = Batch.of(standardised_cells(cells, *units), runtime)
+    with use_threads(1), running(options.device, rng) as runtime:
+        training = units.standardised(kept)
+        baseline = Baseline.fit(training, covariates)
+        network = RatingNetwork(training, covariates, baseline, options.shape, runtime)
+        trainer, batch = Trainer(network, options, runtime), Batch.of(training, baseline, runtime)
+        trainer.stop_early(batch, Batch.of(units.standardised(held), baseline, runtime), advance)
+        validation = Validation(trainer.exported(batch, baseline, units), kept, held)
+
+        training = units.standardised(cells)
+        baseline = Baseline.fit(training, covariates)
+        batch = Batch.of(training, baseline, runtime)
         for _ in range(min(CLOSING_STEPS, trainer.n_steps)):
-            trainer.step(everything)
+            trainer.step(batch)
             advance()
-        network, (users, items) = trainer.average, trainer.encode(everything)
-        sides = network.users.exported(users), network.items.exported(items)
-    model = LatentModel(*units, trainer.n_steps, *sides, to_numpy(network.blocks))
-    return model, Trial(kept, held, level + spread * to_numpy(predictions).astype(np.float64))
-
-
-@dataclass(frozen=True)
-class Batch:
-    cells: Cells
-    values: Tensor
-    weights: Tensor
-
-    @classmethod
-    def of(cls, cells: Triples, runtime: Runtime) -> Self:
-        values, weights = runtime.tensor(cells.values), runtime.tensor(cells.measure)
-        return cls(Cells.of(cells, runtime.device), values, weights)
-
-    def select(self, keep: Tensor) -> "Batch":
-        cells, places = self.cells.select(keep)
-        return Batch(cells, *(own.index_select(0, places) for own in (self.values, self.weights)))
+        return trainer.exported(batch, baseline, units), validation
 
 
 class Trainer:
     """A network, its optimiser, and its running `average`."""
 
-    def __init__(self, network: RatingNetwork, recipe: Recipe, runtime: Runtime) -> None:
-        self.network, self.recipe, self.runtime = network, recipe, runtime
+    def __init__(self, network: RatingNetwork, options: Hyperparameters, runtime: Runtime) -> None:
+        self.network, self.options, self.runtime = network, options, runtime
         self.average = deepcopy(network).requires_grad_(False)
         self.n_steps = 0
         self.optimiser = torch.optim.Adam(
             _parameter_groups(network), LEARNING_RATE, betas=(0.9, 0.99), fused=True
         )
 
-    def stop_early(self, training: Batch, validation: Batch, advance: Advance) -> Tensor:
-        """Train while `validation` improves, go back to the best step, and give its predictions."""
+    def stop_early(self, training: Batch, validation: Batch, advance: Advance) -> None:
+        """Train while `validation` improves, and go back to the best step."""
         least_error, n_idle = math.inf, 0
-        while n_idle < PATIENCE and self.n_steps < self.recipe.max_steps:
-            for _ in range(min(STEPS_PER_CHECK, self.recipe.max_steps - self.n_steps)):
+        while n_idle < PATIENCE and self.n_steps < self.options.max_steps:
+            for _ in range(min(STEPS_PER_CHECK, self.options.max_steps - self.n_steps)):
                 self.step(training)
                 advance()
-            predictions = self.average.predict(*self.encode(training), validation.cells)
+            predictions = self.average.predict(*self.average(training), validation)
             error = float(squared_error(predictions, validation.values, validation.weights))
             n_idle = 0 if error < least_error - LEAST_GAIN else n_idle + 1
             if error < least_error:
                 least_error = error
-                best = predictions, self.n_steps, deepcopy(self.average.state_dict())
-        predictions, self.n_steps, state = best
+                best = self.n_steps, deepcopy(self.average.state_dict())
+        self.n_steps, state = best
         self.network.load_state_dict(state)
         self.average.load_state_dict(state)
-        return predictions
 
-    def encode(self, batch: Batch) -> tuple[Encoded, Encoded]:
-        return self.average(batch.cells, batch.values, batch.weights)
+    def exported(self, batch: Batch, baseline: Baseline, units: Units) -> LatentModel:
+        """The average network as it is now, with its profiles of the rows of `batch`."""
+        network = deepcopy(self.average)  # on the CPU, its arrays would share the weights' memory
+        (users, items), weights = network(batch), batch.cells.holding(batch.weights)
+        user_side = network.users.exported(users, weights, baseline.users)
+        item_side = network.items.exported(items, weights.T, baseline.items)
+        noise = float(user_side.known.squared_errors.sum() / user_side.known.counts.sum())
+        return LatentModel(
+            self.n_steps,
+            max(noise, LEAST_VARIANCE),
+            units,
+            baseline.trend,
+            user_side,
+            item_side,
+            to_numpy(network.blocks),
+        )
 
     def step(self, batch: Batch) -> None:
         for group in self.optimiser.param_groups:
             # Adam adds this times a weight to its gradient: that of penalty / n * sum of squares.
-            group["weight_decay"] = 2 * group["penalty"] * self.recipe.penalty / len(batch.values)
+            group["weight_decay"] = 2 * group["penalty"] * self.options.penalty / len(batch.values)
         self.optimiser.zero_grad()
         self._loss(batch).backward()
         self.optimiser.step()
@@ -149,11 +150,12 @@ class Trainer:
 
     def _loss(self, batch: Batch) -> Tensor:
         """Hide some cells from the encoders, and score the predictions and clusters on those."""
-        hide = self.runtime.uniform(len(batch.values)) < HIDDEN_SHARE
-        shown_weights = batch.weights * ~hide / (1 - HIDDEN_SHARE)
-        users, items = self.network(batch.cells, batch.values, shown_weights)
+        hide = self._hidden_cells(batch)
+        users, items = self.network(
+            replace(batch, weights=batch.weights * ~hide / (1 - HIDDEN_SHARE))
+        )
         targets = batch.select(hide)
-        predictions = self.network.predict(users, items, targets.cells)
+        predictions = self.network.predict(users, items, targets)
         residuals = targets.values - targets.cells.sample_sum(users.biases, items.biases)
         cross = masked_cross_loss(
             targets.cells, residuals, targets.weights, users.memberships, items.memberships
@@ -161,9 +163,20 @@ class Trainer:
         mixture = sum(mixture_loss(side.codes, side.log_memberships) for side in (users, items))
         return (
             squared_error(predictions, targets.values, targets.weights)
-            + self.recipe.cross_weight * cross
-            + self.recipe.mixture_weight * mixture
+            + self.options.cross_weight * cross
+            + self.options.mixture_weight * mixture
         )
+
+    def _hidden_cells(self, batch: Batch) -> Tensor:
+        lines = batch.cells.by_row
+        hide = self.runtime.uniform(len(batch.values)) < HIDDEN_SHARE
+        for encoder, rows in ((self.network.users, lines.own), (self.network.items, lines.other)):
+            if encoder.learns_newcomers:
+                draws = self.runtime.uniform(len(encoder.components)) / NEWCOMER_SHARE
+                # Half of the newcomers keep nothing, and the cube leaves most others only a few.
+                kept_shares = (2 * draws - 1).clamp(0, 1) ** 3
+                hide |= self.runtime.uniform(len(hide)) >= kept_shares.index_select(0, rows)
+        return hide
 
 
 def _parameter_groups(network: RatingNetwork) -> list[dict[str, Any]]:
@@ -176,6 +189,7 @@ def _parameter_groups(network: RatingNetwork) -> list[dict[str, Any]]:
     return [
         {"params": named("embeddings"), "penalty": 1},
         {"params": named("from_features.weight"), "penalty": FEATURE_PENALTY},
-        {"params": named("inference"), "penalty": 0, "lr": INFERENCE_RATE},
+        {"params": named("attributes"), "penalty": ATTRIBUTE_PENALTY},
+        {"params": named("inference") + named("drift_gains"), "penalty": 0, "lr": INFERENCE_RATE},
         {"params": list(remaining.values()), "penalty": 0},
     ]

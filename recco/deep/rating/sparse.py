@@ -41,6 +41,10 @@ class Lines:
             include_last_offset=True,
         )
 
+    def reduce(self, values: Tensor, how: str, start: float) -> Tensor:
+        """The "sum" or the "max" of `start` and each line's `values`, which have a row a cell."""
+        return torch.segment_reduce(values, how, offsets=self.starts, initial=start, unsafe=True)
+
     def select(self, cells: Tensor) -> Lines:
         starts = torch.searchsorted(cells, self.starts, out_int32=True)
         return Lines(starts, self.own.index_select(0, cells), self.other.index_select(0, cells))
@@ -68,8 +72,8 @@ class Sparse:
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Where the observed cells are. Values that go with them are in row order."""
+class Pattern:
+    """The sparsity pattern of the observed cells. Values that go with them are in row order."""
 
     by_row: Lines
     by_column: Lines
@@ -77,7 +81,7 @@ class Cells:
     """The cells' places in row order, listed column by column."""
 
     @classmethod
-    def of(cls, triples: Triples, device: torch.device) -> Cells:
+    def of(cls, triples: Triples, device: torch.device) -> Pattern:
         def lines(side: Triples) -> Lines:
             parts = side.starts, side.rows, side.columns
             return Lines(*(torch.tensor(p, dtype=torch.int32, device=device) for p in parts))
@@ -89,13 +93,15 @@ class Cells:
         by_column = values.index_select(0, self.column_order)
         return Sparse(self.by_row, self.by_column, values, by_column)
 
-    def select(self, keep: Tensor) -> tuple[Cells, Tensor]:
+    def select(self, keep: Tensor) -> tuple[Pattern, Tensor]:
         """The cells where `keep` is true, and their places among all cells."""
         in_rows = _places(keep)
         in_columns = _places(keep.index_select(0, self.column_order))
         renumbered = keep.cumsum(0, dtype=torch.int32) - 1
         order = renumbered.index_select(0, self.column_order.index_select(0, in_columns))
-        return Cells(self.by_row.select(in_rows), self.by_column.select(in_columns), order), in_rows
+        return Pattern(
+            self.by_row.select(in_rows), self.by_column.select(in_columns), order
+        ), in_rows
 
     def sample_sum(self, left: Tensor, right: Tensor) -> Tensor:
         """`left + right.T` at these cells alone, for two columns."""
@@ -124,7 +130,7 @@ class _Product(Function):
 
 class _SampledProduct(Function):
     @staticmethod
-    def forward(context: Any, left: Tensor, right: Tensor, cells: Cells) -> Tensor:
+    def forward(context: Any, left: Tensor, right: Tensor, cells: Pattern) -> Tensor:
         context.save_for_backward(left, right)
         context.cells = cells
         rows, columns = (

@@ -10,9 +10,9 @@ torch = pytest.importorskip("torch")
 from torch.testing import assert_close  # noqa: E402
 
 from recco.compute.triples import Triples  # noqa: E402
-from recco.deep.rating import cells as rating_cells  # noqa: E402
-from recco.deep.rating.cells import Cells  # noqa: E402
+from recco.deep.rating import sparse as rating_sparse  # noqa: E402
 from recco.deep.rating.losses import masked_cross_loss, mixture_loss, squared_error  # noqa: E402
+from recco.deep.rating.sparse import Pattern  # noqa: E402
 
 RNG = np.random.default_rng(0)
 MASK = RNG.random((9, 7)) < 0.5
@@ -26,7 +26,7 @@ def normal(*shape):
 def cells_of(mask):
     rows, columns = mask.nonzero()
     triples = Triples.from_coordinates(rows, columns, np.zeros(len(rows)), None, mask.shape)
-    return Cells.of(triples, torch.device("cpu"))
+    return Pattern.of(triples, torch.device("cpu"))
 
 
 def assert_same_with_gradients(ours, dense, inputs):
@@ -45,7 +45,7 @@ def test_products_by_rows_and_by_columns():
 
 
 def test_sampled_products_and_sums(monkeypatch):
-    monkeypatch.setattr(rating_cells, "CELLS_PER_CHUNK", 4)
+    monkeypatch.setattr(rating_sparse, "CELLS_PER_CHUNK", 4)
     left, right = normal(9, 3).requires_grad_(), normal(7, 3).requires_grad_()
     cells = cells_of(MASK)
     expected = (left @ right.T)[MASK]
