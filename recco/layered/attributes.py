@@ -19,7 +19,7 @@ PRIOR, OFFSET, FACTORS = 0, 1, slice(2, None)
 MAX_FACTORS = 12
 """The strongest factors are predicted. The rest hold too little to matter."""
 N_SWEEPS = 45
-HALF_WEIGHT_COUNT = 20
+HALF_WEIGHT_COUNT = 5
 """Rows with many ratings are better known and more often asked about, so they count for more."""
 
 
