@@ -135,8 +135,9 @@ class Chain:
         # Half way through the burn-in, the residuals can tell which interactions are left over.
         if self.n_sweeps == int(self.settings.burn_in * self.settings.n_sweeps / 2):
             self._add_interactions()
-        self.users.redraw_context(self.cells)
-        self.items.redraw_context(self.cells)
+        if self.n_sweeps % self.settings.context_period == 0:
+            self.users.redraw_context(self.cells)
+            self.items.redraw_context(self.cells)
         self._redraw(self.items, self.users, self.tables.transpose(0, 2, 1), self.n_sweeps + 2)
         self.n_sweeps += 1
 

@@ -12,7 +12,8 @@ from numpy.random import Generator
 from recco.compute.arrays import Floats, Ints
 from recco.compute.threads import inner_kernel, kernel
 
-N_SCALES = 3
+N_SCALES = 4
+"""Enough for a burst of clicks, a sitting, a few days and a season."""
 N_STATES = 1 + N_SCALES
 """The offset, then the processes."""
 

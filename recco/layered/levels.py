@@ -17,10 +17,10 @@ from recco.layered.ragged import rows_of, starts_of
 from recco.layered.regression import SparseRegression
 from recco.layered.workspace import Residuals
 
-MINUTE = 1 / 1440
-"""A user's finest tick. People rate in bursts of about this length."""
+BURST = 15 / 86_400
+"""A user's finest tick, in days. People rate in bursts of about this length."""
 FEWEST_TICKS = 10_000
-"""A user's ticks are finer than a minute where the log is too short for this many."""
+"""A user's ticks are finer than a burst where the log is too short for this many."""
 ITEM_TICKS = 100
 """Over the whole log. An item's standing, and the site's, change slowly."""
 MAX_NODES = 4_000_000
@@ -58,7 +58,7 @@ def time_axes(times: Floats) -> tuple[Axis, Axis, Axis]:
         distinct = np.array([times.min(), times.max()])
     # The middle sets the span, so that a stray date in 1970 does not.
     span = np.ptp(np.quantile(distinct, [0.01, 0.99]))
-    tick = max(np.diff(distinct).min(), min(MINUTE, span / FEWEST_TICKS), np.ptp(times) * 1e-9)
+    tick = max(np.diff(distinct).min(), min(BURST, span / FEWEST_TICKS), np.ptp(times) * 1e-9)
     slow_tick = max(tick, span / ITEM_TICKS)
     return (
         Axis.between(tick, tick, span / 4),

@@ -24,6 +24,8 @@ SWEEPS = {1e3: 80, 3e4: 320, 1e5: 320, 1e6: 220, 1e7: 100, 1e8: 60}
 SHALLOW_SWEEPS = 80
 """Factors are what mixes slowly. Where they matter little, more sweeps than this add nothing."""
 FEWEST_SWEEPS = 4
+CONTEXT_PERIOD = 2
+"""In a long chain, which is long for its factors' sake."""
 
 MAX_FEATURES, FEWEST_FEATURES, ROOT_RATINGS_PER_FEATURE = 116, 8, 9
 """The mask's SVD has more components above its noise as the root of the log's size grows."""
@@ -47,6 +49,8 @@ class ChainSettings:
     stored_rank: int
     n_coclusterings: int = 4
     """They are kept only if the pilot finds true groups."""
+    context_period: int = 1
+    """The terms of time and attributes are redrawn in one sweep of this many."""
     svd_iterations: int = 4
     max_cutpoints: int = 8
     head_start: int = 0
@@ -78,6 +82,7 @@ class ChainSettings:
             n_neighboured=min(MAX_NEIGHBOURED, n_neighboured),
             stored_rank=min(MAX_STORED_RANK, widest, round(STORED_PER_FACTOR * rank)),
             factor_spread=min(cls.factor_spread, FACTOR_LENGTH / math.sqrt(rank)),
+            context_period=CONTEXT_PERIOD if is_deep and n_sweeps * effort > SHALLOW_SWEEPS else 1,
             n_coclusterings=cls.n_coclusterings if is_deep else 0,
         )
 
