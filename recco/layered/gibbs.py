@@ -71,16 +71,17 @@ class Side:
         traits = aligned_zeros(n_rows, len(spreads))
         traits[:, 0] = offsets
         traits[:, 1 : rank + 1] = START_SPREAD * rng.standard_normal((n_rows, rank))
+        # Metropolis steps spread these slowly, so they start as the prior has them.
+        traits[:, rank + 1 :] = spreads[rank + 1 :] * rng.standard_normal((n_rows, len(spreads) - rank - 1))
         # Those who rate the same things tend to like the same things: start from there.
         leading = features[:, 3 : 3 + rank]
         traits[:, 1 : 1 + leading.shape[1]] += START_SPREAD * leading
         labels = rng.integers(N_CLUSTERS, size=(n_rows, settings.n_coclusterings), dtype=np.uint8)
 
         self.cells, self.counts = cells, np.diff(cells.starts)
-        self.state = State(
-            traits, traits[:, : rank + 1].copy(), np.ones(n_rows, np.float32), labels
-        )
-        self.trait_prior = TraitPrior(features, spreads)
+        root_precision = np.exp(traits[:, rank + 1] / 2)
+        self.state = State(traits, traits[:, : rank + 1].copy(), root_precision, labels)
+        self.trait_prior = TraitPrior(features, spreads, self.counts)
         self.label_prior = LabelPrior(features, settings.n_coclusterings, N_CLUSTERS)
         # Chunks grow as the root of the work: big logs get both more of them and less overhead.
         work = cells.starts + ROW_COST * np.arange(n_rows + 1)

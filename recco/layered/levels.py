@@ -13,6 +13,7 @@ from recco.compute.threads import kernel, parallel_map, row_chunks
 from recco.layered import kalman
 from recco.layered.dynamics import Nodes, Paths, octaves
 from recco.layered.kalman import N_SCALES, N_STATES
+from recco.layered.pace import Pace
 from recco.layered.ragged import rows_of, starts_of
 from recco.layered.regression import SparseRegression
 from recco.layered.workspace import Residuals
@@ -31,7 +32,6 @@ START_VARIANCE = 0.02
 """Of each process, in units of the noise."""
 PSEUDO_ENERGY = 1.0
 """Added to both energies, so that a handful of nodes moves a variance little."""
-PACE_BOUNDS = 0.3, 8.0
 
 
 class Axis(NamedTuple):
@@ -76,7 +76,7 @@ class Process:
         self.variances = np.full(N_SCALES, START_VARIANCE)
         self.expected, self.drawn = np.zeros((2, len(nodes.ticks), N_STATES), np.float32)
         self.drift = np.zeros(len(nodes.ticks), np.float32)
-        self.pace, self.direction = np.ones(N_SCALES), np.zeros(N_SCALES)
+        self.pace = Pace(N_SCALES)
         self.state_sums, self.variance_sums = np.zeros_like(self.expected), np.zeros(N_SCALES)
         chunks = row_chunks(self.starts, NODES_PER_CHUNK)
         self.jobs = list(zip(chunks, rng.spawn(len(chunks)), strict=True))
@@ -104,11 +104,9 @@ class Process:
         return Paths(*self.axis, variances, nodes.counts, nodes.ticks, totals, states)
 
     def _refit_variances(self, energy: Floats, simulated_energy: Floats) -> None:
-        """MacKay's update. It crawls where evidence is thin, so a steady direction gains pace."""
+        """MacKay's update, with the simulated energy in place of a trace."""
         step = np.log((energy + PSEUDO_ENERGY) / (simulated_energy + PSEUDO_ENERGY))
-        self.pace = (self.pace * np.where(step * self.direction > 0, 1.4, 0.6)).clip(*PACE_BOUNDS)
-        self.direction = step
-        self.variances *= np.exp((self.pace * step).clip(-1, 1))
+        self.variances *= np.exp(self.pace.scaled(step).clip(-1, 1))
 
 
 class Curve:

@@ -8,6 +8,8 @@ from recco.compute.svd import exact_gram
 
 TRAIT_CONFIDENCE = 100.0
 """The guessed spread of the traits counts as much as this many rows."""
+HALF_RELIABLE = 10
+"""At this count, a row's traits owe about as much to its ratings as to their prior."""
 COEFFICIENT_CONFIDENCE = 30.0
 """That of the coefficients counts as much as this many features."""
 COEFFICIENT_SHARE = 0.14
@@ -23,9 +25,15 @@ class TraitPrior:
 
     B is matrix normal, with a precision for each feature and a precision matrix over traits, so the
     data decide which features matter and which traits they explain.
+
+    A row with few ratings mostly repeats the prior that it was drawn from. Counted in full, such
+    rows would hold `precision` still for hundreds of sweeps, so they count by their information.
     """
 
-    def __init__(self, features: Floats, spreads: Floats) -> None:
+    def __init__(self, features: Floats, spreads: Floats, counts: Ints) -> None:
+        reliability = counts / (counts + HALF_RELIABLE)
+        weights = reliability**2 * (reliability**2).sum() / (reliability**4).sum()
+        self.roots, self.n_effective = np.sqrt(weights, dtype=np.float32)[:, None], weights.sum()
         self.features = features
         self.gram = exact_gram(features)
         self.spreads = spreads
@@ -59,9 +67,9 @@ class TraitPrior:
         )
         self.means = self.features @ coefficients.astype(np.float32)
         self.means[:, 0] += self.attribute_effects
-        residuals = traits - self.means
+        residuals = (traits - self.means) * self.roots
         self.precision = draw_precision(
-            residuals.T @ residuals, len(traits), self.spreads, TRAIT_CONFIDENCE, rng
+            residuals.T @ residuals, self.n_effective, self.spreads, TRAIT_CONFIDENCE, rng
         )
         scatter = coefficients.T @ (self.feature_precisions[:, None] * coefficients)
         self.coefficient_precision = draw_precision(
@@ -94,7 +102,7 @@ def draw_coefficients(
 
 
 def draw_precision(
-    scatter: Floats, count: int, spreads: Floats, confidence: float, rng: np.random.Generator
+    scatter: Floats, count: float, spreads: Floats, confidence: float, rng: np.random.Generator
 ) -> Floats:
     """Draw a precision matrix from its Wishart posterior, by Bartlett's decomposition."""
     size = len(spreads)

@@ -12,11 +12,12 @@ from scipy import sparse
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.threads import kernel
+from recco.layered.pace import Pace
 
-STEP = 0.5
-"""The share of a Fisher scoring step that is taken, as each is worked out from one noisy draw."""
 DISCOUNT = 1.0
 """Standard errors taken off each variance, so that many useless groups do not add up to harm."""
+RETRIAL = 4
+"""A group without variance is looked at again in one sweep of this many."""
 
 
 class SparseRegression:
@@ -24,7 +25,7 @@ class SparseRegression:
 
     def __init__(self, design: sparse.sparray, groups: Ints, n_groups: int) -> None:
         self.design, self.groups = sparse.csc_array(design), groups
-        self.variances = np.zeros(n_groups)
+        self.variances, self.pace, self.n_sweeps = np.zeros(n_groups), Pace(n_groups), 0
         self.coefficients = np.zeros(len(groups), np.float32)
         self.expected = np.zeros(len(groups), np.float32)
         """The conditional means behind the latest coefficients."""
@@ -33,7 +34,10 @@ class SparseRegression:
         """Draw each coefficient in turn, updating `residuals`; then refit the variances."""
         slope, information = self._sweep(residuals, precisions, rng)
         step = (slope - DISCOUNT * np.sqrt(2 * information)) / np.maximum(information, 1e-30)
-        self.variances = np.maximum(self.variances + STEP * step, 0)
+        # Pace may move a variance by half. Only a plain Fisher scoring step may do more.
+        reach = np.maximum(np.abs(step), self.variances / 2)
+        self.variances = np.maximum(self.variances + self.pace.scaled(step).clip(-reach, reach), 0)
+        self.n_sweeps += 1
 
     def score_test(self, residuals: Floats, precisions: Floats, rng: Generator) -> Floats:
         """Before any draw: for each group, the z-score of the evidence that it has a variance."""
@@ -53,7 +57,8 @@ class SparseRegression:
     def _sweep(self, residuals: Floats, precisions: Floats, rng: Generator) -> Floats:
         design = self.design.indptr, self.design.indices, self.design.data
         state = self.groups, self.variances, self.coefficients, self.expected
-        return _redraw_coefficients(*design, *state, residuals, precisions, rng)
+        tries_all = self.n_sweeps % RETRIAL == 0
+        return _redraw_coefficients(*design, *state, residuals, precisions, tries_all, rng)
 
 
 @kernel
@@ -67,6 +72,7 @@ def _redraw_coefficients(
     expected: Floats,
     residuals: Floats,
     precisions: Floats,
+    tries_all: bool,
     rng: Generator,
 ) -> Floats:
     """Returns, for each group, twice the slope and twice the Fisher information in its variance."""
@@ -74,10 +80,14 @@ def _redraw_coefficients(
     for feature in range(len(groups)):
         group, old = groups[feature], coefficients[feature]
         variance, strength, pull = variances[group], 0.0, 0.0
-        for entry in range(starts[feature], starts[feature + 1]):
-            weighted = precisions[rows[entry]] * values[entry]
+        if variance == 0 and old == 0 and not tries_all:
+            expected[feature] = 0
+            continue
+        entries = range(np.uint64(starts[feature]), np.uint64(starts[feature + 1]))
+        for entry in entries:
+            weighted = precisions[np.uint32(rows[entry])] * values[entry]
             strength += weighted * values[entry]
-            pull += weighted * residuals[rows[entry]]
+            pull += weighted * residuals[np.uint32(rows[entry])]
         prior_share = 1 / (1 + strength * variance)
         pull = (pull + strength * old) * prior_share
         scores[0, group] += pull * pull - strength * prior_share
@@ -86,6 +96,6 @@ def _redraw_coefficients(
         expected[feature], coefficients[feature] = variance * pull, variance * pull + noise
         change = coefficients[feature] - old
         if change != 0:
-            for entry in range(starts[feature], starts[feature + 1]):
-                residuals[rows[entry]] -= change * values[entry]
+            for entry in entries:
+                residuals[np.uint32(rows[entry])] -= change * values[entry]
     return scores
