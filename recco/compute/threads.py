@@ -41,7 +41,7 @@ def kernel(function: Function) -> Function:
     """
     compiled = numba.njit(function, nogil=True, **_ARITHMETIC)
     with suppress(RuntimeError):  # numba found no folder to write to: compile in each process
-        compiled._cache = KernelCache(function)
+        compiled._cache = KernelCache(function)  # noqa: SLF001
     return cast(Function, compiled)
 
 

@@ -86,7 +86,7 @@ class Averager:
             profiles = Profiles(
                 offsets=offsets[n],
                 factors=factors[n],
-                log_noises=-rest[:, 0],
+                log_noises=2 * np.log(rest[:, 0]),
                 log_gaps=np.ascontiguousarray(rest[:, 1:]),
                 variances=(variance_basis(cells.counts) @ terms).astype(np.float32),
                 counts=cells.counts.astype(np.float32),
@@ -120,7 +120,8 @@ class Averager:
         state, rank = self.sides[side].state, self.chain.settings.rank
         sums, pending = self.trait_sums[side], self.pending[side]
         sums[:, 0] += state.expected[:, 0]
-        sums[:, rank + 1 :] += state.traits[:, rank + 1 :]
+        sums[:, rank + 1] += 1 / state.root_precision  # a mean log would understate the noise
+        sums[:, rank + 2 :] += state.traits[:, rank + 2 :]
         pending[:, :rank] += state.expected[:, 1:]
         if len(effects):
             places = state.labels + N_CLUSTERS * np.arange(len(effects))

@@ -25,6 +25,9 @@ SCORE_INFORMATION = 0.8
 SHAPE_INFORMATION = 0.12
 """The same for one log gap, or for the log noise."""
 AFFINITY_SHRINKAGE = 3
+"""In ratings."""
+NEXT_RATINGS = 1.0, 2.0
+"""Without times, just the pair that is asked about. With them, who comes back tends to stay."""
 
 
 class Estimates(NamedTuple):
@@ -78,6 +81,7 @@ def describe_population(
         trusted_count=float(
             ordered[np.searchsorted(ordered.cumsum(), LAUNCH_SHARE * ordered.sum())]
         ),
+        next_ratings=NEXT_RATINGS[len(drift.ticks) > 0],
         reach=float(np.ceil(np.linalg.norm(features, axis=1).max())),
         selection_shrinkage=1.0,
         affinity_share=float(np.clip(1 - shares @ predicted / (shares @ total + 1e-12), 0, 1)),
@@ -145,7 +149,7 @@ def _average_member(
     return Profiles(
         offsets=mean(levels),
         factors=np.zeros_like(members.factors[:1]),
-        log_noises=mean(members.log_noises),
+        log_noises=2 * np.log(mean(np.exp(members.log_noises / 2))),
         log_gaps=mean(members.log_gaps),
         variances=mean(members.variances + spread),
         counts=zero,

@@ -45,6 +45,7 @@ def migrated(old: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
             added[f"{side}.unknown.{name}"] = np.zeros(1, np.float32)
         added |= {
             f"{side}.cold.trusted_count": 0.0,
+            f"{side}.cold.next_ratings": 0.0,
             f"{side}.cold.reach": UNBOUNDED,
             f"{side}.cold.selection_shrinkage": UNBOUNDED,
             f"{side}.cold.affinity_share": 1.0,

@@ -45,6 +45,11 @@ class ImplicitFeatures(Record):
         by_component = np.insert((coefficients / self.scales)[3:], 0, 0)
         return self.exposure.basis @ by_component.astype(np.float32)
 
+    def of_counts(self, counts: Floats, coefficients: Floats) -> Floats:
+        """What the count adds to `features @ coefficients`, but for a constant."""
+        activity, slopes = _activity(counts, self.fewest, self.most), coefficients / self.scales
+        return activity * (slopes[1] + activity * slopes[2])
+
     def of(self, cells: Triples) -> Floats:
         raw = _raw_features(self.exposure, cells, self.fewest, self.most)
         return (raw - self.centres) / self.scales
@@ -54,11 +59,13 @@ def cell_weight(counts: Floats) -> Floats:
     return (counts + DAMPING) ** -COUNT_POWER
 
 
+def _activity(counts: Floats, fewest: int, most: int) -> Floats:
+    return np.log((counts.clip(fewest, most) + 1) / np.float32((fewest + 1) * (most + 1)) ** 0.5)
+
+
 def _raw_features(exposure: Exposure, cells: Triples, fewest: int, most: int) -> Floats:
     counts = cells.counts[:, None].astype(np.float32)
-    activity = np.log(
-        (counts.clip(fewest, most) + 1) / np.float32((fewest + 1) * (most + 1)) ** 0.5
-    )
+    activity = _activity(counts, fewest, most)
     # The first component only repeats the count.
     projection = exposure.project(cells)[:, 1:] * cell_weight(counts)
     return np.hstack([np.ones_like(counts), activity, activity**2, projection])

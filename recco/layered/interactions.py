@@ -33,6 +33,8 @@ MAX_ENTRIES = 10_000_000
 
 @dataclass(frozen=True, eq=False)
 class Interactions(Record):
+    unexplained: float
+    """The prior variance of what the coefficients add to an average pair."""
     variances: Floats = array("features")
     """The prior variance of a coefficient: one for all the features of a column."""
     counts: Ints = lengths("rows", of="entries")
@@ -42,7 +44,7 @@ class Interactions(Record):
     @classmethod
     def none(cls, n_rows: int) -> Interactions:
         entries = np.zeros(0, np.int32), np.zeros(0, np.float32)
-        return cls(np.zeros(0), np.zeros(n_rows, np.int64), *entries)
+        return cls(0.0, np.zeros(0), np.zeros(n_rows, np.int64), *entries)
 
     def of_pairs(self, rows: Ints, others: sparse.csr_array) -> sparse.csr_array:
         """What each feature adds to each pair, given the features of the pair's other half."""
@@ -106,7 +108,9 @@ class InteractionTerm:
         counts = np.bincount(self.owners, minlength=n_rows)
         coefficients = self.coefficient_sums / n_draws
         variances = self.variance_sums[self.groups] / n_draws
-        return Interactions(variances, counts, self.features, coefficients)
+        design = self.regression.design
+        unexplained = float((design.power(2) @ variances[self.features]).mean())
+        return Interactions(unexplained, variances, counts, self.features, coefficients)
 
 
 def _worth_fitting(

@@ -60,6 +60,8 @@ class ColdStart(Record):
 
     trusted_count: float
     """A row with fewer ratings is more likely young than obscure, so its mask counts for less."""
+    next_ratings: float
+    """By how many ratings a row's count is known to grow, given that it gets another."""
     reach: float
     """The length of the longest implicit features in the fit. Longer ones are cut to it."""
     selection_shrinkage: float
@@ -101,7 +103,10 @@ class Population(Record):
 
         Training saw each rating's own cell in the mask, so a prediction must count its cell too.
         """
-        return self.prior_share(counts) * take(self._pulls, columns) * cell_weight(counts + 1)
+        later = counts + self.cold.next_ratings * (counts > 0)
+        before, after = (self.features.of_counts(n, self.coefficients[:, 0]) for n in (counts, later))
+        pulls = take(self._pulls, columns) * cell_weight(counts + 1)
+        return self.prior_share(counts) * (pulls + after - before)
 
     def prior_share(self, counts: Floats) -> Floats:
         """The weight of the prior in the offset of a row with this many ratings."""
@@ -123,7 +128,7 @@ class Population(Record):
             and 0 <= self.features.fewest <= self.features.most
             and min(self.cold.reach, self.cold.selection_shrinkage) > 0
             and self.attributes.is_consistent(self.factors.shape[1])
-            and (self.interactions.variances >= 0).all()
+            and self.interactions.variances.min(initial=self.interactions.unexplained) >= 0
             and self.drift.is_consistent()
             and self.experience.is_consistent()
         )

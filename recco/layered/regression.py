@@ -90,8 +90,9 @@ def _redraw_coefficients(
             pull += weighted * residuals[np.uint32(rows[entry])]
         prior_share = 1 / (1 + strength * variance)
         pull = (pull + strength * old) * prior_share
-        scores[0, group] += pull * pull - strength * prior_share
-        scores[1, group] += (strength * prior_share) ** 2
+        if starts[feature + 1] - starts[feature] > 1:  # one entry cannot be told from the noise
+            scores[0, group] += pull * pull - strength * prior_share
+            scores[1, group] += (strength * prior_share) ** 2
         noise = math.sqrt(variance * prior_share) * rng.standard_normal() if variance > 0 else 0.0
         expected[feature], coefficients[feature] = variance * pull, variance * pull + noise
         change = coefficients[feature] - old

@@ -12,7 +12,7 @@ from recco.layered.posterior import CovariatesOf, Population, Posterior, Side, o
 def latent_scores(
     posterior: Posterior, query: Query, covariates_of: CovariatesOf
 ) -> tuple[Floats, Floats]:
-    """The scores, and the variance that drift adds to each."""
+    """The scores, and the variance that drift and interactions add to each."""
     users, items = query.users, query.items
     scores = _products(posterior.users.factors, posterior.items.factors, users, items)
     scores += posterior.corrections.of_pairs(users, items)
@@ -25,6 +25,7 @@ def latent_scores(
             effects := interaction_effects(posterior, side, rows, columns, covariates_of)
         ) is not None:
             scores += effects.sum(axis=1)
+        variances += own.interactions.unexplained
         if query.times is None or not posterior.knows_time:
             variances += own.drift.variances.sum()
         else:
