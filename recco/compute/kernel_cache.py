@@ -4,9 +4,11 @@ numba looks only at the kernel's own file. But a kernel inlines functions and co
 files, and would go on running their old machine code after an edit or an upgrade.
 """
 
+import glob
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,10 +20,23 @@ _IMPORT = re.compile(rb"^from (recco[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 class KernelCache(FunctionCache):
+    """The stamp is in the files' names, as numba unpickles an index before it checks its age."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = _stamp(Path(function.__code__.co_filename))
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+        self._cache_file = IndexDataCacheFile(
+            self.cache_path, f"{self._impl.filename_base}.{stamp}", stamp
+        )
+        self._stamp = stamp
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        name = glob.escape(self._impl.filename_base.rpartition("-")[0])  # less the line number
+        for file in Path(self.cache_path).glob(f"{name}-*.nb[ic]"):
+            if self._stamp not in file.name:
+                with suppress(OSError):
+                    file.unlink()
+        super().save_overload(signature, compiled)
 
 
 @cache
@@ -30,7 +45,7 @@ def _stamp(file: Path) -> str:
     files = [file]
     for reached in files:
         files += sorted(set(_imported(reached)) - set(files))
-    return hashlib.sha256(b"".join(reached.read_bytes() for reached in files)).hexdigest()
+    return hashlib.sha256(b"".join(reached.read_bytes() for reached in files)).hexdigest()[:16]
 
 
 @cache

@@ -59,7 +59,20 @@ def thread_count() -> int:
 
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
-    """Run the enclosed work on `count` threads; None means every core this process may use."""
+    """Run the enclosed work on a number of threads. Results do not depend on it.
+
+    Parameters
+    ----------
+    count : int or None
+        None means the default: every core that this process may use, or `OMP_NUM_THREADS` if that
+        is set and fewer, as it is in joblib's workers.
+
+    Examples
+    --------
+    >>> with use_threads(1):
+    ...     thread_count()
+    1
+    """
     token = _threads.set(None if count is None else check_count("threads", count, 1, MAX_THREADS))
     try:
         with _native_pools().limit(limits=count):
@@ -117,7 +130,9 @@ def together(*jobs: Callable[[], Any]) -> list[Any]:
 
 @cache
 def _usable_cores() -> int:
-    return int(cpu_count())  # heeds CPU affinity and container quotas
+    cores = int(cpu_count())  # heeds CPU affinity and container quotas
+    wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(wanted), cores) or cores if wanted.isdecimal() else cores
 
 
 @cache

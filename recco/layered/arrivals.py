@@ -17,7 +17,7 @@ from recco.compute.triples import Triples
 from recco.layered.posterior import CovariatesOf, Posterior
 from recco.layered.predictive import Distribution
 
-LAUNCH_SHARE = 0.02
+LAUNCH_SHARE = 0.01
 """Without times: the share of future ratings that is taken to go to ids that do not exist yet."""
 HORIZON = 0.1
 """With times: how far ahead a model is taken to be used, as a share of the log's ratings."""
@@ -58,7 +58,7 @@ class Arrivals:
             is_new = np.broadcast_to(np.arange(2)[:, None] == n, (2, len(rows)))
             kinds.append((FEWEST_ARRIVALS * weights / weights.sum(), is_new))
         if times is not None:
-            kinds += _forward_cuts(categories, times, query, rng)
+            kinds += _forward_cuts(categories, times, cells, query, rng)
         drawn = [(*_resampled(weights), is_new) for weights, is_new in kinds]
         chosen = np.concatenate([places for places, _, _ in drawn])
         return cls(
@@ -95,17 +95,19 @@ class Arrivals:
 def _timeless_shares(counts: Ints) -> Floats:
     """An unknown id is an obscure one that the log missed, or a launch, which may be any kind.
 
-    The chance of the first is Good and Turing's: the share of ratings whose row has no other.
+    The chance of the first is Good and Turing's: the share of ratings whose row has no other. Where
+    that is high, a missed id is like those rows. Where it is low, few can have been missed.
     """
-    singletons, obscurity = np.count_nonzero(counts == 1) / counts.sum(), counts**-0.5
-    return singletons * obscurity / obscurity.sum() + LAUNCH_SHARE * counts / counts.sum()
+    is_single = counts == 1
+    odds = (is_single.sum() / counts.sum() / LAUNCH_SHARE) ** 2
+    return odds * is_single / max(is_single.sum(), 1) + counts / counts.sum()
 
 
 def _forward_cuts(
-    cells: Triples, times: Floats, query: Query, rng: Generator
+    cells: Triples, times: Floats, sampled: Ints, query: Query, rng: Generator
 ) -> list[tuple[Floats, Bools]]:
     """Cut the log at a random moment within a horizon before each rating."""
-    instants, places, sizes = np.unique(query.times, return_inverse=True, return_counts=True)
+    instants, places, sizes = np.unique(times[sampled], return_inverse=True, return_counts=True)
     progress = (sizes.cumsum() - sizes / 2) / len(query)
     cuts = progress[places] - HORIZON * rng.random(len(query))
     first_of_items = np.full(cells.n_columns, np.inf)

@@ -11,7 +11,6 @@ from recco.compute.covariates import Covariates
 from recco.compute.exposure import row_sums
 from recco.compute.svd import exact_gram
 from recco.compute.triples import Triples
-from recco.layered.arrivals import LAUNCH_SHARE
 from recco.layered.attributes import FACTORS, OFFSET, PRIOR, AttributeEffects
 from recco.layered.dynamics import Paths
 from recco.layered.implicit import ImplicitFeatures
@@ -26,6 +25,8 @@ SHAPE_INFORMATION = 0.12
 """The same for one log gap, or for the log noise."""
 AFFINITY_SHRINKAGE = 3
 """In ratings."""
+YOUNG_SHARE = 0.02
+"""A count is unusually low if rows with fewer ratings hold only this share of the log."""
 NEXT_RATINGS = 1.0, 2.0
 """Without times, just the pair that is asked about. With them, who comes back tends to stay."""
 
@@ -79,7 +80,7 @@ def describe_population(
     ordered = np.sort(members.counts)
     cold = ColdStart(
         trusted_count=float(
-            ordered[np.searchsorted(ordered.cumsum(), LAUNCH_SHARE * ordered.sum())]
+            ordered[np.searchsorted(ordered.cumsum(), YOUNG_SHARE * ordered.sum())]
         ),
         next_ratings=NEXT_RATINGS[len(drift.ticks) > 0],
         reach=float(np.ceil(np.linalg.norm(features, axis=1).max())),

@@ -111,7 +111,7 @@ class Paths(Record):
         offset_variance: float,
     ) -> tuple[Paths, Floats]:
         """Smooth `rows` anew, from a residual for each rating. Also returns the rows' offsets."""
-        weights = np.bincount(nodes.of_ratings, precisions)
+        weights = np.bincount(nodes.of_ratings, precisions).astype(float)
         observed = np.bincount(nodes.of_ratings, precisions * residuals) / weights
         starts, variances = starts_of(nodes.counts), np.append(offset_variance, self.variances)
         left = kalman.decays(starts, nodes.ticks, self.time_scales)

@@ -65,7 +65,7 @@ def _useful_times(times: Floats | None) -> Floats | None:
     """None unless they differ. A rating without a time is taken to be as old as the log."""
     if times is None or np.isnan(times).all() or np.nanmin(times) == np.nanmax(times):
         return None
-    return np.nan_to_num(times, nan=np.nanmin(times))
+    return np.nan_to_num(times, nan=float(np.nanmin(times)))
 
 
 def _sample(
@@ -79,7 +79,7 @@ def _sample(
     """Run the chain. Also returns how newcomers arrive, and some of the last draw's residuals."""
     # A byte a rating, and no weights or times, keep the transposed copy small.
     categories = replace(
-        ratings, values=ordinal.categorise(ratings.values), weights=None, times=None
+        ratings.with_values(ordinal.categorise(ratings.values)), weights=None, times=None
     )
     sides = (categories, categories.transposed)
     ordinal, offsets = normal_start(ordinal, categories)
@@ -100,8 +100,10 @@ def _sample(
     arrivals = Arrivals.sample(categories, ratings.times, covariates[1] is not None, rng)
     shares = [arrivals.shares(n, length) for n, length in enumerate(ratings.shape)]
     users, items = (
-        describe_population(*known, rng)
-        for known in zip(found, recipes, features, covariates, shares, strengths[::-1], strict=True)
+        describe_population(
+            found[n], recipes[n], features[n], covariates[n], shares[n], strengths[1 - n], rng
+        )
+        for n in range(2)
     )
     users, items = learn_selection(users, items, sides[1]), learn_selection(items, users, sides[0])
     neighbourhood = Neighbourhood.fit(ratings, items.members.counts, settings.n_neighboured)

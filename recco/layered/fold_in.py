@@ -205,7 +205,7 @@ class _OrderedProbit:
         pulls = densities * self.weights / self.deviations * [[-1], [1]]
         widths = np.exp(traits[self.design.shape[1] :])
         slopes = -pulls.sum(axis=0) @ self.design, np.tensordot(pulls, self.leverage) * widths
-        return self.weights @ np.log(chances), np.concatenate(slopes)
+        return float(self.weights @ np.log(chances)), np.concatenate(slopes)
 
     def _at(self, traits: Floats) -> tuple[Floats, Floats, Floats]:
         """Each rating's standardised bounds, its chance, and each bound's density over that."""

@@ -13,10 +13,10 @@ from recco.compute.covariates import Covariates
 from recco.compute.threads import row_chunks, together
 from recco.compute.triples import Triples
 from recco.layered.interactions import InteractionTerm
-from recco.layered.levels import Levels, time_axes
+from recco.layered.levels import Axis, Levels, time_axes
 from recco.layered.ordinal import LATENT_SPREAD, OrdinalScale
 from recco.layered.priors import LabelPrior, TraitPrior, draw_table
-from recco.layered.settings import ChainSettings
+from recco.layered.settings import ROW_COST, ChainSettings
 from recco.layered.simd import aligned_zeros
 from recco.layered.sweep import redraw_rows
 from recco.layered.workspace import (
@@ -30,8 +30,6 @@ from recco.layered.workspace import (
     Step,
 )
 
-ROW_COST = 60
-"""A row's fixed work, in ratings."""
 START_SPREAD = 0.1
 """Of the factors and the tables. Small, so that the offsets settle first."""
 HELD_PRECISION = 400
@@ -72,7 +70,9 @@ class Side:
         traits[:, 0] = offsets
         traits[:, 1 : rank + 1] = START_SPREAD * rng.standard_normal((n_rows, rank))
         # Metropolis steps spread these slowly, so they start as the prior has them.
-        traits[:, rank + 1 :] = spreads[rank + 1 :] * rng.standard_normal((n_rows, len(spreads) - rank - 1))
+        traits[:, rank + 1 :] = spreads[rank + 1 :] * rng.standard_normal(
+            (n_rows, len(spreads) - rank - 1)
+        )
         # Those who rate the same things tend to like the same things: start from there.
         leading = features[:, 3 : 3 + rank]
         traits[:, 1 : 1 + leading.shape[1]] += START_SPREAD * leading
@@ -160,7 +160,8 @@ class Chain:
         return cells.with_values(root_precision * (cells.values - self.scores(users, items)))
 
     def _add_levels(self) -> None:
-        log, axes = self.log, [None, None]
+        log = self.log
+        axes: list[tuple[Axis, Axis | None] | None] = [None, None]
         if log.times is not None:
             user_axis, item_axis, trend_axis = time_axes(log.times)
             axes = [(user_axis, None), (item_axis, trend_axis)]

@@ -57,8 +57,10 @@ def time_axes(times: Floats) -> tuple[Axis, Axis, Axis]:
     if len(distinct) < 2:
         distinct = np.array([times.min(), times.max()])
     # The middle sets the span, so that a stray date in 1970 does not.
-    span = np.ptp(np.quantile(distinct, [0.01, 0.99]))
-    tick = max(np.diff(distinct).min(), min(BURST, span / FEWEST_TICKS), np.ptp(times) * 1e-9)
+    span = float(np.ptp(np.quantile(distinct, [0.01, 0.99])))
+    tick = max(
+        float(np.diff(distinct).min()), min(BURST, span / FEWEST_TICKS), float(np.ptp(times)) * 1e-9
+    )
     slow_tick = max(tick, span / ITEM_TICKS)
     return (
         Axis.between(tick, tick, span / 4),
@@ -137,7 +139,8 @@ class Levels:
         self.rng, self.n_rows = rng, n_rows
         self.drift: Process | None = None
         self.curves: dict[str, Curve] = {}
-        self.of_ratings, self.rows = rows, np.arange(n_rows, dtype=np.int32)
+        self.of_ratings = rows
+        self.rows: Ints = np.arange(n_rows, dtype=np.int32)
         if times is not None and axes is not None:
             self._add_times(times, *axes)
         self.attributes = covariates and SparseRegression(

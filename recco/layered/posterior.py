@@ -104,7 +104,9 @@ class Population(Record):
         Training saw each rating's own cell in the mask, so a prediction must count its cell too.
         """
         later = counts + self.cold.next_ratings * (counts > 0)
-        before, after = (self.features.of_counts(n, self.coefficients[:, 0]) for n in (counts, later))
+        before, after = (
+            self.features.of_counts(n, self.coefficients[:, 0]) for n in (counts, later)
+        )
         pulls = take(self._pulls, columns) * cell_weight(counts + 1)
         return self.prior_share(counts) * (pulls + after - before)
 
@@ -121,7 +123,7 @@ class Population(Record):
 
     def is_consistent(self, n_gaps: int) -> bool:
         n_features = 3 + max(self.features.exposure.basis.shape[1] - 1, 0)
-        return (
+        return bool(
             self.coefficients.shape == (n_features, self.factors.shape[1] + n_gaps + 2)
             and self.unknown.log_gaps.shape == (1, n_gaps)
             and len(self.variance_terms) == len(VARIANCE_PACES)

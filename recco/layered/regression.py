@@ -55,7 +55,11 @@ class SparseRegression:
         return total / (n_sweeps - n_sweeps // 3)
 
     def _sweep(self, residuals: Floats, precisions: Floats, rng: Generator) -> Floats:
-        design = self.design.indptr, self.design.indices, self.design.data
+        design: tuple[Ints, Ints, Floats] = (
+            self.design.indptr,
+            self.design.indices,
+            self.design.data,
+        )
         state = self.groups, self.variances, self.coefficients, self.expected
         tries_all = self.n_sweeps % RETRIAL == 0
         return _redraw_coefficients(*design, *state, residuals, precisions, tries_all, rng)

@@ -15,7 +15,7 @@ def attribute_scores(
 
     A row's ratings outweigh its prior as they come in, so its attributes count for less and less.
     """
-    added = {}
+    added: dict[tuple[Side, str], float] = {}
     sides: list[tuple[Side, int, int]] = [("users", user, item), ("items", item, user)]
     for side, row, column in sides:
         own, other = posterior.sides(side)

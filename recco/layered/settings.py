@@ -21,11 +21,14 @@ STORED_PER_FACTOR, MAX_STORED_RANK = 4.6, 64
 
 SWEEPS = {1e3: 80, 3e4: 320, 1e5: 320, 1e6: 220, 1e7: 100, 1e8: 60}
 """By the number of ratings. Tiny logs need few, and huge ones settle sooner."""
-SHALLOW_SWEEPS = 80
-"""Factors are what mixes slowly. Where they matter little, more sweeps than this add nothing."""
+SHALLOW_WORK, SHALLOW_SWEEPS = 4e8, 70
+"""Factors are what mixes slowly. A shallow log has little use for them, so its chain ends after
+this much work, in ratings, though not before this many sweeps."""
+ROW_COST = 60
+"""A row's fixed work in a sweep, in ratings."""
 FEWEST_SWEEPS = 4
-CONTEXT_PERIOD = 2
-"""In a long chain, which is long for its factors' sake."""
+LONG_CHAIN, CONTEXT_PERIOD = 120, 2
+"""A chain is this long for its factors' sake, so time and attributes can sit out some sweeps."""
 
 MAX_FEATURES, FEWEST_FEATURES, ROOT_RATINGS_PER_FEATURE = 116, 8, 9
 """The mask's SVD has more components above its noise as the root of the log's size grows."""
@@ -70,8 +73,10 @@ class ChainSettings:
         is_deep = depth >= max(RANKS)
         if is_deep and size >= HIGH_RANK_RATINGS and effort >= 0.1:
             rank = HIGH_RANK
-        n_sweeps = np.interp(math.log(size), np.log(list(SWEEPS)), list(SWEEPS.values()))
-        n_sweeps = n_sweeps if is_deep else min(n_sweeps, SHALLOW_SWEEPS)
+        n_sweeps = float(np.interp(math.log(size), np.log(list(SWEEPS)), list(SWEEPS.values())))
+        if not is_deep:
+            affordable = SHALLOW_WORK / (size + ROW_COST * sum(ratings.shape))
+            n_sweeps = min(n_sweeps, max(affordable, SHALLOW_SWEEPS))
         widest = max(NARROWEST, CELLS_IN_A_TABLE // sum(ratings.shape))
         n_features = FEWEST_FEATURES + round(size**0.5 / ROOT_RATINGS_PER_FEATURE)
         n_neighboured = round(NEIGHBOURED_PER_ROOT_RATING * size**0.5 * effort**0.25) + 1
@@ -82,7 +87,7 @@ class ChainSettings:
             n_neighboured=min(MAX_NEIGHBOURED, n_neighboured),
             stored_rank=min(MAX_STORED_RANK, widest, round(STORED_PER_FACTOR * rank)),
             factor_spread=min(cls.factor_spread, FACTOR_LENGTH / math.sqrt(rank)),
-            context_period=CONTEXT_PERIOD if is_deep and n_sweeps * effort > SHALLOW_SWEEPS else 1,
+            context_period=CONTEXT_PERIOD if n_sweeps * effort >= LONG_CHAIN else 1,
             n_coclusterings=cls.n_coclusterings if is_deep else 0,
         )
 

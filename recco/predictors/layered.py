@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from recco.compute.arrays import Bools, Floats, Ints, Seed, generator
-from recco.compute.exposure import Exposure
 from recco.compute.query import Query
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_number
@@ -124,9 +123,6 @@ class LayeredPredictor(ProbabilisticPredictor[Posterior]):
 
     def _factors(self, side: Side) -> Floats:
         return self.parameters_.sides(side)[0].factors
-
-    def _exposure(self) -> Exposure:
-        return self.parameters_.users.features.exposure
 
     def _attribute_effects(self, user: int, item: int) -> dict[str, float]:
         whole = self.distribution_at(Query(np.array([user], np.int32), np.array([item], np.int32)))
