@@ -16,8 +16,8 @@ from recco.layered.regression import SparseRegression
 
 PRIOR, OFFSET, FACTORS = 0, 1, slice(2, None)
 """The columns of the coefficients. PRIOR is for the offset of a row whose mask is known too."""
-MAX_FACTORS = 12
-"""The strongest factors are predicted. The rest hold too little to matter."""
+MAX_FACTORS, LEAST_VARIANCE = 12, 0.002
+"""Only the strongest factors are predicted, and only if they add this much to a score's variance."""
 N_SWEEPS = 45
 HALF_WEIGHT_COUNT = 5
 """Rows with many ratings are better known and more often asked about, so they count for more."""
@@ -42,6 +42,7 @@ class AttributeEffects(Record):
         prior: Floats,
         offsets: Floats,
         factors: Floats,
+        strengths: Floats,
         counts: Floats,
         shares: Floats,
         rng: Generator,
@@ -62,7 +63,10 @@ class AttributeEffects(Record):
                 targets, precisions.astype(np.float32), N_SWEEPS, job[1]
             )
 
-        targets = [offsets - matrix @ prior, *factors.T[:MAX_FACTORS]]
+        n_factors = min(
+            np.count_nonzero(shares @ factors**2 * strengths > LEAST_VARIANCE), MAX_FACTORS
+        )
+        targets = [offsets - matrix @ prior, *factors.T[:n_factors]]
         found = parallel_map(regress, list(zip(targets, rng.spawn(len(targets)), strict=True)))
         coefficients = np.column_stack([prior, prior + found[0], *found[1:]]).astype(np.float32)
         centres, spreads = np.zeros((2, n_groups, coefficients.shape[1]), np.float32)

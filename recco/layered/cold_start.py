@@ -62,7 +62,7 @@ def describe_population(
     unknown = _average_member(members, shares, levels, strengths)
     attributes = AttributeEffects.none()
     if covariates:
-        known = levels, members.factors, members.counts, shares
+        known = levels, members.factors, strengths, members.counts, shares
         attributes = AttributeEffects.fit(covariates, found.attribute_prior, *known, rng)
     effects = attributes.of_rows(covariates, len(shares))
 

@@ -21,7 +21,7 @@ STORED_PER_FACTOR, MAX_STORED_RANK = 4.6, 64
 
 SWEEPS = {1e3: 80, 3e4: 320, 1e5: 320, 1e6: 220, 1e7: 100, 1e8: 60}
 """By the number of ratings. Tiny logs need few, and huge ones settle sooner."""
-SHALLOW_WORK, SHALLOW_SWEEPS = 4e8, 70
+SHALLOW_WORK, SHALLOW_SWEEPS = 5e8, 70
 """Factors are what mixes slowly. A shallow log has little use for them, so its chain ends after
 this much work, in ratings, though not before this many sweeps."""
 ROW_COST = 60
@@ -84,7 +84,7 @@ class ChainSettings:
             n_sweeps=max(FEWEST_SWEEPS, round(n_sweeps * effort)),
             rank=rank,
             n_features=min(MAX_FEATURES, widest, n_features, FEATURES_PER_FACTOR * rank),
-            n_neighboured=min(MAX_NEIGHBOURED, n_neighboured),
+            n_neighboured=min(MAX_NEIGHBOURED, n_neighboured) if rank > RANKS[0] else 1,
             stored_rank=min(MAX_STORED_RANK, widest, round(STORED_PER_FACTOR * rank)),
             factor_spread=min(cls.factor_spread, FACTOR_LENGTH / math.sqrt(rank)),
             context_period=CONTEXT_PERIOD if n_sweeps * effort >= LONG_CHAIN else 1,

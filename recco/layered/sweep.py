@@ -13,6 +13,10 @@ from recco.layered.conditionals import conditional_prior, draw_linear_traits, st
 from recco.layered.cutpoints import draw_latents, step_cutpoints
 from recco.layered.workspace import N_CLUSTERS, Observations, Row, Scratch, State, Step, Traits
 
+FEW_RATINGS, SHAPE_PERIOD = 3, 3
+"""Fewer ratings say little of a row's noise and cutpoints, so these move in one sweep of this many.
+The period is odd, as the cutpoints take turns."""
+
 
 @kernel
 def redraw_rows(first: int, stop: int, step: Step, scratch: Scratch, rng: Generator) -> Floats:
@@ -39,12 +43,13 @@ def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: G
     for layer in range(len(tables)):
         add_effects(scores, row.clusters[layer], tables[layer, labels[layer]])
 
+    moves_shape = end - start >= FEW_RATINGS or (index + step.turn) % SHAPE_PERIOD == 0
     is_user, has_context = len(cells.places) == 0, len(cells.context) > 0
     if is_user:
         if has_context:
             _add(scores, cells.context[start:end], 1)
         categories, latents = cells.categories[start:end], cells.latents[start:end]
-        if len(step.link.cutpoints) > 1:
+        if moves_shape and len(step.link.cutpoints) > 1:
             step_cutpoints(row, categories, traits, step.link, step.turn % 2, scratch, rng)
         draw_latents(row, categories, traits.values, step.link, scratch, latents, rng)
         for cell in range(len(latents)):
@@ -53,8 +58,9 @@ def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: G
             _add(latents, cells.context[start:end], -1)
     _add(residuals, scores, -1)
 
-    noise_precision = _redraw_noise(row, traits, size, rng)
-    own.root_precision[index] = np.sqrt(noise_precision)
+    if moves_shape:
+        own.root_precision[index] = np.sqrt(_redraw_noise(row, traits, size, rng))
+    noise_precision = own.root_precision[index] ** 2
     if len(tables):
         logits = prior.logits[index]
         redraw_labels(row, labels, logits, tables, traits, noise_precision, scratch.totals, rng)
