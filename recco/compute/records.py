@@ -146,8 +146,8 @@ class Record:
                 value = value.take(rows[axis], number) if axis in rows else value
             changes[name] = value
         for spec in fields(self):
-            if (axis := spec.metadata.get("into")) in rows:
-                old, kept = changes.get(spec.name, getattr(self, spec.name)), rows[axis]
+            if (kept := rows.get(spec.metadata.get("into", ""))) is not None:
+                old = changes.get(spec.name, getattr(self, spec.name))
                 places = np.where(np.isin(old, kept), np.searchsorted(kept, old), UNKNOWN)
                 changes[spec.name] = places.astype(old.dtype)
         return self._with_runs_of(rows, replace(self, **changes))

@@ -42,9 +42,11 @@ def write_bundle(path: PathLike, metadata: Any, arrays: Mapping[str, NDArray[Any
         dump_bundle(stream, metadata, arrays)
 
 
-def read_bundle(path: PathLike, noun: str) -> tuple[Any, dict[str, NDArray[Any]]]:
-    """Read (metadata, arrays). `noun` says what the file should be."""
-    return load_bundle(path, noun)[:2]
+def read_bundle(
+    path: PathLike, noun: str, command: str = "recco fit"
+) -> tuple[Any, dict[str, NDArray[Any]]]:
+    """Read (metadata, arrays). `noun` is what the file should be, and `command` makes one."""
+    return load_bundle(path, noun, command)[:2]
 
 
 def dump_bundle(stream: IO[bytes], metadata: Any, arrays: Mapping[str, NDArray[Any]]) -> str:
@@ -69,10 +71,10 @@ def dump_bundle(stream: IO[bytes], metadata: Any, arrays: Mapping[str, NDArray[A
     return seal.decode()
 
 
-def load_bundle(file: File, noun: str) -> Bundle:
+def load_bundle(file: File, noun: str, command: str = "recco fit") -> Bundle:
     """Read a path, or the rest of a binary stream."""
     with _source(file) as source:
-        seal = _check_seal(source, noun)
+        seal = _check_seal(source, noun, command)
         with any_error_is_damage(source.name), open_zip(source) as archive:
             metadata, arrays = json.loads(archive.read(METADATA)), read_npz(archive, source.name)
             for name, array in arrays.items():
@@ -90,13 +92,13 @@ def _source(file: Any) -> AbstractContextManager[Source]:
     return nullcontext(Source(str(getattr(file, "name", "The file")), io.BytesIO(file.read())))
 
 
-def _check_seal(source: Source, noun: str) -> str:
+def _check_seal(source: Source, noun: str, command: str) -> str:
     if source.head(_NAME_OFFSET + len(METADATA))[_NAME_OFFSET:] != METADATA.encode():
-        raise ReccoError(f"{source.name} is not a {noun}. Make one with `recco fit`.")
+        raise ReccoError(f"{source.name} is not a {noun}. Make one with `{command}`.")
     if (seal := _seal(source.stream, source.size())) != source.stream.read():
         raise ReccoError(
             f"{source.name} is cut short or has been altered: its checksum does not match. "
-            "Copy it again, or fit the model again."
+            f"Copy it again, or make it again with `{command}`."
         )
     return seal.decode()
 

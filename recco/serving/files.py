@@ -14,7 +14,6 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from recco.choice.model import ChoiceModel
 from recco.errors import MissingExtraError, ReccoError, check_count, warn
 from recco.io.bundles import Bundle, File, dump_bundle, load_bundle
 from recco.io.output import atomic_path, check_output
@@ -72,6 +71,11 @@ def write_model(
     """Write both files. `name` and `options` say how to make the predictor again."""
     heading = {"format_version": FORMAT_VERSION, "model": name, "options": plain(options)}
     learnt(model.state)
+    if (missing := model.state.missing_file) is not None:
+        warn(
+            f"This model was loaded without {missing}, so its new private file has only the users "
+            "added since. To keep the others, put that file back and start again."
+        )
     rarity = model.state.rarity or _all_rare(model)
     whole = pack(model.state if history else replace(model.state, history=None), rarity)
     if private is None and _name(file) is None:  # a buffer has no "beside"
@@ -134,7 +138,7 @@ def _rebuilt(packed: Packed, unfitted: Unfitted) -> Any:
     predictor = unfitted(str(packed.metadata["model"]), options)
     if packed.metadata["format_version"] == 1:
         packed = from_format_1(packed, predictor.parameters_type)
-    state = unpack(packed, predictor.parameters_type, ChoiceModel)
+    state = unpack(packed, predictor.parameters_type)
     if predictor.needs_history and state.history is None:
         raise ReccoError("its history is missing")
     predictor = predictor.with_state(state)
@@ -205,10 +209,10 @@ def _settle(path: PathLike) -> None:
     """Finish a save that was stopped after its first file was in place, or else undo it."""
     if not (pending := _pending_path(path)).exists():
         return
+    is_partner = False
     with suppress(ReccoError):
         is_partner = _read(pending).metadata.get("partner") == _read(path).seal
-        pending = None if is_partner else pending
-    if pending is None:
+    if is_partner:
         _promote(path)
     else:
         pending.unlink()
@@ -241,6 +245,10 @@ def _partner(file: File, first: Bundle, private: File | None) -> Bundle | None:
 def _read(file: File) -> Bundle:
     bundle, name = load_bundle(file, NOUN), _name(file) or "The file"
     version = bundle.metadata.get("format_version") if isinstance(bundle.metadata, dict) else None
+    if isinstance(bundle.metadata, dict) and bundle.metadata.get("kind") == "recco segmentation":
+        raise ReccoError(
+            f"{name} is a segmentation, not a model. Use `recco assign`, or recco.load_segments."
+        )
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ReccoError(
             f"{name} has format version {version}, and this recco reads up to {FORMAT_VERSION}. "

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from recco.choice.model import ChoiceModel
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.records import Record
 from recco.compute.triples import cell_order, is_sorted
@@ -63,7 +64,7 @@ def pack(state: State, rarity: Rarity) -> Packed:
     return Packed(metadata, arrays)
 
 
-def unpack(packed: Packed, parameters_type: type[Record], lists_type: type[Record]) -> State:
+def unpack(packed: Packed, parameters_type: type[Record]) -> State:
     metadata, arrays = packed.metadata, packed.arrays
     users, items = _roster(packed, "users"), _roster(packed, "items")
     sizes = {"users": len(users.ids), "items": len(items.ids)}
@@ -78,7 +79,7 @@ def unpack(packed: Packed, parameters_type: type[Record], lists_type: type[Recor
     if history is not None and users.n_fitted:
         lists.ratings = fitted_part(history, users, items)
     if _under("lists.", arrays):
-        lists.record = lists_type.from_arrays(arrays, {"items": items.n_fitted}, "lists.")
+        lists.record = ChoiceModel.from_arrays(arrays, {"items": items.n_fitted}, "lists.")
     rarity = None
     if metadata["shareable_scale"] is not None:
         rare_items = _flags(arrays, "rare.items", len(items.ids))

@@ -15,7 +15,7 @@ from recco.compute.triples import Triples
 from recco.errors import ReccoError, warn
 from recco.ratings import Ids, Ratings, Scale, as_attributes
 from recco.ratings.intake import NoRatings
-from recco.serving.choices import relearnable
+from recco.serving.choices import learnt, relearnable
 from recco.serving.contract import ListModel, Model, Roster, Side, State
 from recco.serving.history import (
     fitted_part,
@@ -198,12 +198,8 @@ def without_users(model: Model, ids: Any) -> Model:
     history = rows_of(old.history, stays[old.history.users])
     history = replace(history, users=(np.cumsum(stays, dtype=np.int32) - 1)[history.users])
     history = users.owning(history, "user")
-    lists = old.lists
-    if 0 < users.n_fitted < old.users.n_fitted:
-        lists = ListModel(fitted_part(history, users, old.items))
-    elif users.n_fitted < old.users.n_fitted:  # nobody is left to learn from
-        lists = ListModel(None, lists.record)
-    model = model.changed(users=users, history=history, lists=lists)
+    model = model.changed(users=users, history=history)
+    model = model.changed(lists=_lists_after_forgetting(old, model.state))
 
     theirs = np.zeros(history.n_items, bool)
     theirs[old.history.items[~stays[old.history.users]]] = True
@@ -211,6 +207,21 @@ def without_users(model: Model, ids: Any) -> Model:
     stale = theirs & (few_left | _rare_items(old) | (np.arange(len(theirs)) >= old.items.n_fitted))
     model = model.changed(parameters=model.state.parameters.blanked({"items": stale}))
     return _refit_items(model, _positions(stale))
+
+
+def _lists_after_forgetting(old: State, new: State) -> ListModel:
+    """Lists are learnt again if a forgotten user's ratings may have shaped them."""
+    lists = old.lists
+    if 0 < new.users.n_fitted < old.users.n_fitted:
+        return ListModel(fitted_part(new.ratings(), new.users, new.items))
+    if new.users.n_fitted or new.missing_file is not None:
+        ratings = lists.ratings and replace(lists.ratings, user_attributes=new.users.attributes)
+        return ListModel(ratings, lists.record)
+    # The model was rebuilt from a log, or nobody is left of its fit.
+    record = learnt(old)
+    if (anew := relearnable(new)) is not lists:
+        return anew
+    return ListModel(None, record and record.shareable(_rare_items(old)[: old.items.n_fitted]))
 
 
 def _with_room(model: Model, side: Side, roster: Roster) -> Model:

@@ -241,7 +241,8 @@ def test_open_files_and_buffers(old_and_new, path):
 def test_the_first_file_alone_keeps_refusing_users_after_a_save(old_and_new, path, tmp_path):
     old_and_new[0].save(path)
     Path(f"{path}.private").unlink()
-    recco.load(path).with_ratings([("zoe", "i1", 4)]).save(tmp_path / "later")
+    with pytest.warns(recco.ReccoWarning, match="has only the users added since"):
+        recco.load(path).with_ratings([("zoe", "i1", 4)]).save(tmp_path / "later")
     assert len(recco.load(tmp_path / "later").predict([("zoe", "i2")])) == 1
     with pytest.raises(ReccoError, match=r"model\.recco\.private, which is missing"):
         recco.load(tmp_path / "later").predict([("person-000-q", "i2")])

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import recco
 from recco import Ratings, ReccoError, ReccoWarning
 from recco.predictors.registry import make_predictor
+from recco.serving.choices import learnt
 from recco.serving.rarity import Rarity
 
 pytestmark = [
@@ -264,3 +265,16 @@ def test_a_logistic_model_keeps_its_predictions_on_the_rounded_scale():
     whole, shown = (own.with_ratings(newcomer) for own in (model, alone(model)))
     assert shown.scale_ == recco.Scale(10, 90)
     assert_allclose(shown.predict(pairs), whole.predict(pairs), atol=0.3)
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_lists_are_learnt_again_without_a_forgotten_user(shop, is_rebuilt):
+    ratings = shop()
+    model = recco.BiasPredictor().fit(ratings)
+    model = alone(model).with_history(ratings) if is_rebuilt else model
+    rare = list(model.item_ids_).index("rare")
+    assert learnt(model.state_).evidence.popularity.counts[rare] == 1
+    forgotten = model.without_users([ANN, "browser"])
+    assert learnt(forgotten.state_).evidence.popularity.counts[rare] == 0
+    for text in (ANN, "browser"):
+        assert text not in forgotten.state_.lists.ratings.user_attributes.ids
