@@ -8,7 +8,7 @@ import pytest
 import recco
 
 PUBLIC = {
-    name: getattr(package, name)
+    f"{package.__name__}.{name}": getattr(package, name)
     for package in (recco, recco.cluster, recco.datasets)
     for name in package.__all__
     if callable(getattr(package, name))
