@@ -11,6 +11,7 @@ from scipy import sparse
 from recco.compute.arrays import Floats
 from recco.compute.covariates import Covariates
 from recco.compute.records import Record, array
+from recco.compute.svd import truncated_svd
 from recco.compute.threads import parallel_map
 from recco.layered.regression import SparseRegression
 
@@ -18,7 +19,10 @@ PRIOR, OFFSET, FACTORS = 0, 1, slice(2, None)
 """The columns of the coefficients. PRIOR is for the offset of a row whose mask is known too."""
 MAX_FACTORS, LEAST_VARIANCE = 12, 0.002
 """Only the strongest factors are predicted, and only if they add this much to a score's variance."""
+N_COMPONENTS = 24
+"""Enough for the broad kinds. Rarer features act on the offset alone, through their own terms."""
 N_SWEEPS = 45
+"""Of each regression. Its few variances settle in a dozen."""
 HALF_WEIGHT_COUNT = 5
 """Rows with many ratings are better known and more often asked about, so they count for more."""
 
@@ -93,6 +97,20 @@ class AttributeEffects(Record):
 
     def is_consistent(self, n_factors: int) -> bool:
         return 0 <= self.coefficients.shape[1] - FACTORS.start <= n_factors
+
+
+def with_components(features: Floats, covariates: Covariates | None, rng: Generator) -> Floats:
+    """Append the attributes' principal components to a side's features.
+
+    Through them attributes set the prior mean of every trait: of the factors and the noise too.
+    """
+    if covariates is None:
+        return features
+    left, strengths, _ = truncated_svd(covariates.matrix, min(N_COMPONENTS, features.shape[1]), rng)
+    components = left * strengths
+    components -= components.mean(axis=0)
+    scale = max(components.std(axis=0).max(initial=0), 1e-6)
+    return np.hstack([features, components / scale], dtype=np.float32)
 
 
 def _effects_of(group: int, covariates: Covariates, coefficients: Floats) -> Floats:

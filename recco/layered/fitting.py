@@ -11,6 +11,7 @@ from recco.compute.exposure import Exposure
 from recco.compute.threads import single_threaded_blas
 from recco.compute.triples import Triples
 from recco.layered.arrivals import Arrivals
+from recco.layered.attributes import with_components
 from recco.layered.averaging import Averager
 from recco.layered.cold_start import describe_population, learn_selection
 from recco.layered.gibbs import Chain, Log
@@ -86,7 +87,8 @@ def _sample(
     exposures = Exposure.fit_both(categories, settings.n_features, settings.svd_iterations)
     recipes, features = zip(*map(ImplicitFeatures.fit, exposures, sides), strict=True)
 
-    log = Log(categories, ratings.weights, ratings.times, ordinal, offsets, features, covariates)
+    known = tuple(map(with_components, features, covariates, (rng, rng)))
+    log = Log(categories, ratings.weights, ratings.times, ordinal, offsets, known, covariates)
     chain = Chain(log, with_coclusters_if_they_pay(log, settings, rng), rng)
     averager = Averager(chain, categories, rng)
     for sweep in range(settings.n_sweeps):
