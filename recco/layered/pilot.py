@@ -23,12 +23,14 @@ N_SWEEPS = 60
 MIN_SWEEPS = 40
 """A fit shorter than this is not worth a pilot."""
 HELD_OUT = 0.1
+DENSE = 0.25
+"""Where this share of the cells is filled, the terms also pay by refining what factors leave."""
 HEAD_START = 0.75
 """As a share of the burn-in, which leaves the factors the rest to settle in."""
 
 
 def with_coclusters_if_they_pay(log: Log, settings: ChainSettings, rng: Generator) -> ChainSettings:
-    """The settings with no co-cluster terms, unless they win on held-out ratings."""
+    """The settings with no co-cluster terms, unless the log is dense or they win a pilot."""
     categories, without = log.categories, replace(settings, n_coclusterings=0)
     if len(categories) < MIN_RATINGS or settings.n_sweeps < MIN_SWEEPS or settings == without:
         return without
@@ -57,5 +59,5 @@ def with_coclusters_if_they_pay(log: Log, settings: ChainSettings, rng: Generato
     alone, with_groups = parallel_map(errors, list(zip(rivals, rng.spawn(2), strict=True)))
     gains = alone - with_groups
     if gains.mean() <= gains.std() / np.sqrt(len(gains)):
-        return without
+        return settings if len(categories) > DENSE * np.prod(categories.shape) else without
     return replace(settings, head_start=round(HEAD_START * settings.burn_in * settings.n_sweeps))
