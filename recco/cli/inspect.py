@@ -36,7 +36,8 @@ def inspect(
         "user": _summarise_table(log.user_attributes, log.user_encoding, log.user_ids),
         "item": _summarise_table(log.item_attributes, log.item_encoding, log.item_ids),
     }
-    summary = _summarise(log) | {f"{noun}_attributes": table for noun, table in tables.items()}
+    summary = _summarise(log)
+    summary |= {f"{noun}_attributes": table for noun, table in tables.items()}
     if as_json:
         print_json(summary)
         return

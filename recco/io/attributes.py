@@ -16,11 +16,11 @@ from recco.io.layout import Cells, Kind
 from recco.io.reader import open_tables
 from recco.io.sources import PathLike
 from recco.io.table import Dialect
-from recco.ratings import Attributes, as_attributes, raw_tables
-from recco.ratings import kinds as attribute_kinds
+from recco.ratings import Attributes, as_attributes, conversion, raw_tables
 from recco.ratings.cells import plain
 from recco.ratings.header_words import name_key, names_rows, role_of
 from recco.ratings.intake import NoRatings
+from recco.ratings.kinds import TITLE
 from recco.ratings.published import with_known_headers
 from recco.ratings.raw_tables import RawTable, check_limit, from_frame
 from recco.ratings.times import DATE_ORDERS
@@ -36,7 +36,7 @@ def read_attributes(
     side: str,
     *,
     id_column: str | int | None = None,
-    kinds: Mapping[str, attribute_kinds.Kind] | None = None,
+    kinds: Mapping[str, conversion.Kind] | None = None,
     dates: str | None = None,
     **dialect: Any,
 ) -> Attributes:
@@ -110,15 +110,13 @@ def read_raw_table(path: PathLike, noun: str, **dialect: Any) -> RawTable:
 
 
 def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
-    keys = [name_key(attribute_kinds.split_header(cell)[0]) for cell in first]
+    keys = [name_key(conversion.split_header(cell)[0]) for cell in first]
     names_id = role_of(keys[0]) in ("user", "item") or (keys[0] != "" and names_rows(keys[0]))
     if names_id and not any(character.isdecimal() for character in keys[0]):
         return True
     if any(cell.strip().isdecimal() for cell in first):
         return not first[0] and first[1:] == [str(n) for n in range(len(first) - 1)]
-    names_column = any(
-        re.fullmatch(attribute_kinds.TITLE, key) or role_of(key) in ("user", "item") for key in keys
-    )
+    names_column = any(re.fullmatch(TITLE, key) or role_of(key) in ("user", "item") for key in keys)
     are_codes = len(below) > 1 and all(re.search("[0-9]", row[0]) for row in below)
     above_codes = are_codes and not re.search("[0-9]", first[0])
     return names_id or names_column or above_codes or words_above_numbers(first, below)

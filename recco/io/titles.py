@@ -11,9 +11,10 @@ from recco.io.attributes import read_raw_table
 from recco.io.sources import PathLike
 from recco.ratings import Ids
 from recco.ratings.cells import as_flags, shown
+from recco.ratings.conversion import convert, split_header
 from recco.ratings.header_words import name_key
 from recco.ratings.joining import find_key, row_ids, warn_of_better_key
-from recco.ratings.kinds import TITLE, convert, kind_of, split_header
+from recco.ratings.kinds import TITLE, kind_of
 from recco.ratings.raw_tables import RawTable
 
 _TAGS = "genres?|tags?|categor(y|ies)|class"
@@ -28,10 +29,20 @@ def read_titles(path: PathLike, *, known: Ids | None = None, **dialect: Any) -> 
     Parameters
     ----------
     path : path
+        The file.
     known : Ids, optional
         The items whose titles are wanted. If few join, a warning names a column that would.
     **dialect
         `separator`, `header`, `encoding` and `sheet`, as for `read_ratings`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "movies.dat")
+    ...     _ = path.write_text("1::Heat (1995)::Action|Crime")
+    ...     read_titles(path).to_numpy().tolist()
+    [['1', 'Heat (1995)', ('Action', 'Crime')]]
     """
     table = read_raw_table(path, "item", **dialect)
     key = find_key(table, "item", known)

@@ -1,6 +1,7 @@
 """The layered and DeepCC predictors, mixed. Their errors differ, so they partly cancel."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ class BlendPredictor(ProbabilisticPredictor[Blend]):
     Examples
     --------
     >>> model = BlendPredictor(effort=0.05, max_steps=5)
-    >>> model.fit([("ann", "x"), ("bo", "x")], [4, 2]).deepcc_share_  # doctest: +SKIP
+    >>> model.fit([("ann", "x"), ("bo", "x")], [4, 2]).deepcc_share_
     0.0
     """
 
@@ -122,10 +123,8 @@ class BlendPredictor(ProbabilisticPredictor[Blend]):
         return layered + self.deepcc_share_ * (deepcc - layered)
 
     def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Blend:
-        return replace(
-            self.parameters_,
-            layered=self._layered.fold_in(side, positions, ratings),
-            deepcc=self._deepcc.fold_in(side, positions, ratings),
+        return self._of_parts(
+            *(model.fold_in(side, positions, ratings) for model in (self._layered, self._deepcc))
         )
 
     def _factors(self, side: Side) -> Floats | None:
@@ -144,11 +143,13 @@ class BlendPredictor(ProbabilisticPredictor[Blend]):
         return self._layered.item_vectors()
 
     def _shareable(self, parameters: Blend, rare_items: Bools) -> Blend:
-        return replace(
-            parameters,
-            layered=self._layered.shareable(parameters.layered, rare_items),
-            deepcc=self._deepcc.shareable(parameters.deepcc, rare_items),
+        return self._of_parts(
+            self._layered.shareable(parameters.layered, rare_items),
+            self._deepcc.shareable(parameters.deepcc, rare_items),
         )
+
+    def _of_parts(self, layered: Any, deepcc: Any) -> Blend:
+        return Blend(self.deepcc_share_, layered, deepcc)
 
     def _check_loaded(self) -> None:
         check_number("deepcc_share", self.deepcc_share_, 0, 1)

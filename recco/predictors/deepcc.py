@@ -78,7 +78,7 @@ class DeepCCPredictor(ProbabilisticPredictor[CalibratedNetworks]):
     Examples
     --------
     >>> model = DeepCCPredictor(n_user_clusters=2, max_steps=5)
-    >>> model.fit([("ann", "x"), ("bo", "x")], [4, 2]).user_memberships_.shape  # doctest: +SKIP
+    >>> model.fit([("ann", "x"), ("bo", "x")], [4, 2]).user_memberships_.shape
     (2, 2)
     """
 

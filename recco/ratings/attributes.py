@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recco.compute.arrays import UNKNOWN, Bools, Ints
-from recco.errors import ReccoError
+from recco.errors import ReccoError, warn
 from recco.ratings.cells import TEXT, as_flags, shown
 from recco.ratings.conditions import meets
+from recco.ratings.conversion import TYPES, Kind, convert, lengths
 from recco.ratings.header_words import name_key
 from recco.ratings.ids import Ids
-from recco.ratings.kinds import MANY_VALUES, MOST, SAMPLE_CELLS, TITLE, TYPES, Kind, convert
+from recco.ratings.kinds import MANY_VALUES, MOST, SAMPLE_CELLS, TITLE
 from recco.ratings.packing import Arrays, pack_column, unpack_column, unpacking
 from recco.ratings.terms import incidence, whole
 
@@ -168,6 +169,16 @@ class Attributes:
     def updated(self, newer: Attributes) -> Attributes:
         """These rows and those of `newer`, whose cells win. A column that it lacks is unchanged."""
         ids, places = self.ids.extended(newer.ids, self.noun)
+        if (
+            len(ids) > len(self)
+            and self.kinds
+            and newer.kinds
+            and self.kinds.keys().isdisjoint(newer.kinds)
+        ):
+            warn(
+                f"The new {self.noun}s have none of the known columns ({self.describe_kinds()}), "
+                "so their attributes cannot inform a prediction. Head the columns alike."
+            )
         kinds, columns = self.kinds | newer.kinds | self.kinds, {}
         for name, kind in kinds.items():
             rows, parts = np.full(len(ids), UNKNOWN), []
@@ -177,6 +188,8 @@ class Attributes:
             if name in newer.columns:
                 rows[places] = sum(map(len, parts)) + np.arange(len(newer))
                 parts.append(newer.as_kind(name, kind))
+            if kind == "vector":
+                _refuse_other_length(name, parts)
             columns[name] = pa.concat_arrays(parts).take(pa.array(rows, mask=rows == UNKNOWN))
         return Attributes(self.noun, ids, columns, kinds)
 
@@ -213,6 +226,15 @@ class Attributes:
                 return found[0]
         names = ", ".join(map(shown, list(self.kinds)[:20])) or "none"
         raise ReccoError(f"The {self.noun}s have no attribute {shown(column)}. They have {names}.")
+
+
+def _refuse_other_length(name: str, vectors: list[pa.Array]) -> None:
+    old, new = (lengths(part).max(initial=0) for part in (vectors[0], vectors[-1]))
+    if 0 != old != new != 0:
+        raise ReccoError(
+            f"The new vectors in {shown(name)} have {new:,} numbers, and the known ones {old:,}. "
+            "Make them in the same way, or fit the model again."
+        )
 
 
 def _as_series(column: pa.Array, kind: Kind) -> pd.Series:

@@ -11,8 +11,8 @@ import pyarrow as pa
 from recco.compute.arrays import Bools
 from recco.errors import ReccoError
 from recco.ratings.cells import TEXT, as_flags, shown
+from recco.ratings.conversion import Kind, convert
 from recco.ratings.ids import id_text
-from recco.ratings.kinds import Kind, convert
 from recco.ratings.terms import incidence, whole
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {

@@ -22,9 +22,10 @@ from recco.compute.arrays import UNKNOWN, Floats
 from recco.compute.covariates import Covariates
 from recco.ratings.attributes import Attributes
 from recco.ratings.cells import TEXT
+from recco.ratings.conversion import TYPES, Kind, lengths
 from recco.ratings.header_words import name_key
 from recco.ratings.ids import Ids
-from recco.ratings.kinds import POSTCODE, TYPES, Kind, lengths
+from recco.ratings.kinds import POSTCODE
 from recco.ratings.packing import Arrays, pack_column, unpack_column, unpacking
 from recco.ratings.terms import Analyzer, districts, term_batches, whole, words
 from recco.ratings.times import as_days

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from recco.errors import ReccoError, check_choice, warn
 from recco.ratings.attributes import Attributes
 from recco.ratings.cells import TEXT, BadCell, shown
 from recco.ratings.columns import Columns
+from recco.ratings.conversion import TYPES, Kind, convert, lost_cells, split_header
 from recco.ratings.header_words import name_key, names_rows, role_of
 from recco.ratings.ids import Ids
 from recco.ratings.intake import NoRatings
-from recco.ratings.kinds import TITLE, TYPES, Kind, convert, kind_of, lost_cells, split_header
+from recco.ratings.kinds import TITLE, kind_of
 from recco.ratings.raw_tables import RawTable, attribute_columns, from_frame
 
 MIN_JOINED = 0.1
@@ -50,7 +51,11 @@ def as_attributes(
     if isinstance(source, str | os.PathLike):
         source = hooks.read_attribute_file(source, noun)
     table = source if isinstance(source, RawTable) else from_frame(source, noun)
-    key = find_key(table, noun, rated) if id_column is None else _picked(table, id_column)
+    kinds = kinds or {}
+    if id_column is None:
+        key = find_key(table, noun, rated, attributes=kinds)
+    else:
+        key = Columns(table.headers, [], len(table.headers)).pick(id_column)
     ids, positions = row_ids(table, key, noun)
     if rated is not None:
         _check_join(ids, rated, noun, table.name, table, key)
@@ -59,28 +64,38 @@ def as_attributes(
     places = [n for n in range(len(table.headers)) if n != key and not _numbers_rows(table, n)]
     columns, found_kinds, n_lost = {}, {}, {}
     for header, cells in attribute_columns(table, places, noun).items():
-        name, kind = _known_as(split_header(header)[0], kinds or {})
-        found_kinds[name] = kind or kind_of(header, cells, noun)
-        column, n_lost[name] = _converted(table, header, cells, found_kinds[name])
+        name, kind = _known_as(split_header(header)[0], kinds)
+        column, found_kinds[name], n_lost[name] = _converted(table, header, cells, kind, noun)
         _refuse_clashes(table, column, name, ids, positions, first_rows, noun)
         columns[name] = column.take(first_rows)
-    facts = {"file": table.name, "id_column": table.headers[key] or str(key + 1)}
+    facts: dict[str, Any] = {"file": table.name, "id_column": table.headers[key] or str(key + 1)}
     facts |= table.facts | {"n_rows": len(positions), "n_unreadable": n_lost}
     return Attributes(noun, ids, columns, found_kinds, facts)
 
 
-def find_key(table: RawTable, noun: str, rated: Ids | None = None) -> int:
-    """The column of ids: the one headed as such, or else the first that could be."""
+def find_key(
+    table: RawTable, noun: str, rated: Ids | None, attributes: Collection[str] = ()
+) -> int:
+    """The column of ids: the one headed as such, or else the first that could be.
+
+    It is none of the columns that are already known as `attributes`.
+    """
     headers = [split_header(header)[0] for header in table.headers]
     keys = [name_key(header) for header in headers]
     places = [n for n, column in enumerate(table.columns) if not pa.types.is_nested(column.type)]
+    places = [n for n in places if headers[n] not in attributes]
     own = [n for n in places if role_of(headers[n]) == noun]
     untitled = [n for n in own if not re.fullmatch(TITLE, keys[n])]
+    plain_ids = [n for n in places if keys[n] == "id"]
+    if plain_ids and untitled:  # beside `id`, `artist` describes the row, but `sku` may name it
+        ids = _distinct(table.columns[untitled[0]])
+        is_key = len(ids) == len(table.lines) if rated is None else _joins(ids, rated)
+        plain_ids = untitled if is_key else plain_ids
     for named in (
         [n for n in places if keys[n] == noun],
         [n for n in untitled if keys[n].endswith("id")],
+        plain_ids,
         untitled,
-        [n for n in places if keys[n] == "id"],
     ):
         if named:
             return named[0]
@@ -141,33 +156,38 @@ def _better_key(table: RawTable, key: int, rated: Ids, noun: str) -> str:
 def warn_of_better_key(table: RawTable, key: int, ids: Ids, rated: Ids, noun: str) -> None:
     """If most of `rated` are not in the column `key`, point to a column that has more of them."""
     n_shared = _n_shared(ids, rated)
-    if 2 * n_shared < min(len(ids), len(rated)) and (
-        advice := _better_key(table, key, rated, noun)
-    ):
+    is_poor = 2 * n_shared < min(len(ids), len(rated))
+    if is_poor and (advice := _better_key(table, key, rated, noun)):
         warn(
             f"{table.name} has {n_shared:,} of the {len(rated):,} {noun}s in its "
             f"{table.label(key)}.{advice}"
         )
 
 
-def _converted(table: RawTable, header: str, cells: pa.Array, kind: Kind) -> tuple[pa.Array, int]:
-    """The cells as that kind, and how many were not of it."""
+def _converted(
+    table: RawTable, header: str, cells: pa.Array, kind: Kind | None, noun: str
+) -> tuple[pa.Array, Kind, int]:
+    """The cells as `kind` or as the kind that they seem, and how many were not of it."""
     try:
+        kind = kind or kind_of(header, cells, noun)
         column = convert(cells, kind, header, table.dates)
+        lost = (
+            lost_cells(cells, column) if kind in ("number", "date", "vector") else np.zeros(0, int)
+        )
     except BadCell as error:
         raise ReccoError(f"{table.origin(error.index)}, column {shown(header)}: {error}") from None
-    lost = lost_cells(cells, column) if kind in ("number", "date", "vector") else []
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise ReccoError(
+            f"{table.name}: column {shown(header)} holds {cells.type}, which cannot be read as an "
+            "attribute. Turn it into text or numbers, or drop it."
+        ) from None
     if len(lost):
         warn(
             f"{table.name}: column {shown(header)} holds {kind}s, but {len(lost):,} of its cells "
             f"are unlike the rest and count as blank, such as {shown(cells[lost[0]].as_py())} on "
             f"{table.unit} {table.lines[lost[0]]}."
         )
-    return column, len(lost)
-
-
-def _picked(table: RawTable, choice: str | int) -> int:
-    return Columns(table.headers, [], len(table.headers)).pick(choice)
+    return column, kind, len(lost)
 
 
 def _known_as(name: str, kinds: Mapping[str, Kind]) -> tuple[str, Kind | None]:
@@ -225,9 +245,8 @@ def _check_join(
 
 def _refuse_totals(table: RawTable, last_id: str, rated: Ids | None) -> None:
     """A spreadsheet's last row would pass for a new item, and be recommended."""
-    if re.fullmatch("(grand)?totals?|sum|summe|gesamt", name_key(last_id)) and last_id not in (
-        rated or ()
-    ):
+    is_total = re.fullmatch("(grand)?totals?|sum|summe|gesamt", name_key(last_id))
+    if is_total and last_id not in (rated or ()):
         raise ReccoError(f"{table.origin(-1)}: {shown(last_id)} is a row of totals. Delete it.")
 
 

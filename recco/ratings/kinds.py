@@ -1,32 +1,33 @@
-"""The six kinds of attribute: telling which a column is, and converting its cells to that kind."""
+"""Telling which kind of attribute a column holds."""
 
-import csv
 import re
-import unicodedata
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recco.compute.arrays import Bools, Ints
-from recco.ratings.amounts import amounts, bounded
-from recco.ratings.cells import BLANKS, MAX_MAGNITUDE, TEXT, BadCell, as_flags, option, shown
+from recco.compute.arrays import Bools
+from recco.ratings.amounts import amounts
+from recco.ratings.cells import TEXT, as_flags
+from recco.ratings.conversion import (
+    BRACKETED,
+    MONTH,
+    VECTOR,
+    Kind,
+    as_floats,
+    as_tags,
+    as_text,
+    date_readings,
+    is_list,
+    is_numeric,
+    lengths,
+    split_header,
+    split_numbers,
+    without_blanks,
+)
 from recco.ratings.header_words import name_key
 from recco.ratings.terms import UNSPACED
-from recco.ratings.times import Times, looks_like_time, read_times
-
-Kind = Literal["category", "tags", "number", "date", "text", "vector"]
-
-TYPES: dict[Kind, pa.DataType] = {
-    "category": TEXT,
-    "tags": pa.large_list(TEXT),
-    "number": pa.float64(),
-    "date": pa.timestamp("us"),
-    "text": TEXT,
-    "vector": pa.large_list(pa.float32()),
-}
-"""How each kind is held. A blank is null in all of them."""
+from recco.ratings.times import looks_like_time
 
 SAMPLE_CELLS = 2000
 """The filled cells, evenly spread, by which a column's kind is judged."""
@@ -37,6 +38,8 @@ FEW_WORDS = 3
 """Among so many distinct numbers, so few distinct words are blanks, however often they come."""
 MIN_WORDS_OF_TEXT = 4
 """Names of people and firms are shorter than this on average, and mean something only whole."""
+UNIQUE = 0.98
+"""The share of distinct cells in a column that, but for chance, has another on every row."""
 MAX_WORDS_OF_TAG = 3
 """Parts between commas that are longer than this on average are clauses."""
 
@@ -50,27 +53,7 @@ POSTCODE = ".*(zip|zipcode|postcode|postalcode)|plz"
 _PROSE = ".*(description|summary|synopsis|overview|plot|abstract|blurb|tagline)|text|about|bio"
 _CODE_NAME = r"(?i:(^|[\W_])(id|code|key|isbn|ean|upc|sku|phone))$|[a-z](Id|ID|Code)$"
 _DECLARED: dict[str, Kind] = {"token": "category", "float": "number", "float_seq": "vector"}
-_NO_TAG = pa.array(["unknown", "(no genres listed)", *(b for b in BLANKS if b != "na")], TEXT)
-_BRACKETED = r"(?s)^(\[.*\]|\{.*\}|\(['\"].*\)|\(\))$"
 _FAILED_SUM = r"^(#[A-Z/0]+[!?]|[+-]?(?i:inf|infinity))$"  # such as #DIV/0!
-_MONTH = "[12][0-9]{3}-[01][0-9]"
-_FLOAT = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
-_VECTOR = rf"^[\[({{]?\s*{_FLOAT}((\s*[,;|]\s*|\s+){_FLOAT})+\s*[\])}}]?$"
-_QUOTED = re.compile(r"""(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')""")
-_NAME_FIELD = re.compile(r"""["']name["']: *""" + _QUOTED.pattern)
-_FIELD = re.compile(rf"{_QUOTED.pattern}: *(?:{_QUOTED.pattern}|([\w.-]+))")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
-_PART = "\x1f"
-
-
-def split_header(name: str) -> tuple[str, str | None]:
-    """A header's name, and the type that RecBole's files add to it, as in `class:token_seq`."""
-    found = re.fullmatch("(.+):((?:token|float)(?:_seq)?)", name)
-    return (found[1], found[2]) if found else (name, None)
-
-
-def is_list(column: pa.Array) -> bool:
-    return isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
 
 
 def kind_of(header: str, column: pa.Array, noun: str) -> Kind:
@@ -90,103 +73,9 @@ def kind_of(header: str, column: pa.Array, noun: str) -> Kind:
     is_code = re.fullmatch(POSTCODE, key) or re.search(_CODE_NAME, name)
     if is_code or pa.types.is_boolean(column.type) or pa.types.is_dictionary(column.type):
         return "category"
-    if _is_numeric(column):
+    if is_numeric(column):
         return "number"
-    return _kind_of_texts(key, _without_blanks(as_text(_sample(column))).drop_null())
-
-
-def convert(column: pa.Array, kind: Kind, header: str = "", dates: str | None = None) -> pa.Array:
-    """A column of any type as one of `TYPES`. A cell that is not of the kind becomes blank.
-
-    `dates` is "day-first" or "month-first", for a column in which every date could be either.
-    """
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if kind == "tags":
-        return _as_tags(column, by_spaces=split_header(header)[1] == "token_seq")
-    if kind == "vector":
-        return _as_vectors(column)
-    if kind == "date":
-        return _as_dates(column, dates)
-    if kind == "number" and _is_numeric(column):
-        return pa.array(bounded(_as_floats(column)), from_pandas=True)
-    texts = as_text(column)
-    if kind == "number":
-        flags = pc.index_in(pc.utf8_lower(texts), pa.array(["false", "true"], TEXT))
-        return pc.coalesce(pa.array(amounts(texts), from_pandas=True), flags.cast(pa.float64()))
-    if kind == "category":  # pandas writes the code 7 as 7.0 in a column that has blanks
-        return _without_blanks(pc.replace_substring_regex(texts, r"^([0-9]+)\.0$", r"\1"))
-    return texts
-
-
-def lost_cells(given: pa.Array, converted: pa.Array) -> Ints:
-    """The rows that `convert` made blank, though they were not."""
-    rows = np.flatnonzero(as_flags(converted.is_null()))
-    cells = _without_blanks(as_text(given.take(rows)))
-    return rows[as_flags(pc.match_substring_regex(cells, r"[\pL\pN]"))]
-
-
-def as_text(column: pa.Array) -> pa.Array:
-    """Each cell as trimmed text in one Unicode form; null if it is empty."""
-    if is_list(column):
-        column = pc.binary_join(_as_tags(column), pa.scalar("|", TEXT))
-    elif pa.types.is_floating(column.type):
-        values = _as_floats(column)
-        whole = (np.abs(values) < 2**53) & (values == np.round(values))
-        digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(TEXT)
-        column = pc.if_else(whole, digits, pa.array(values, from_pandas=True).cast(TEXT))
-    elif pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
-        cells = column.to_pylist()
-        column = pa.array([cell and cell.decode(errors="backslashreplace") for cell in cells], TEXT)
-    texts = pc.utf8_trim_whitespace(column.cast(TEXT))
-    texts = _composed(texts)
-    return _null_where(texts, pc.is_in(texts, pa.array(["", "\\N"], TEXT)))
-
-
-def lengths(lists: pa.Array) -> Ints:
-    return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
-
-
-def lists_of(values: pa.Array, counts: Ints) -> pa.Array:
-    """Consecutive runs of `values`, a list a row. An empty run is null."""
-    offsets = pa.array(np.concatenate([[0], np.cumsum(counts)]), pa.int64())
-    return pa.LargeListArray.from_arrays(offsets, values, mask=pa.array(counts == 0))
-
-
-def _composed(texts: pa.Array) -> pa.Array:
-    """In NFC. Arrow's `utf8_normalize` only decomposes, so Python does the cells that need it."""
-    accented = ~as_flags(pc.string_is_ascii(texts).fill_null(True))
-    if not accented.any():
-        return texts
-    cells = [unicodedata.normalize("NFC", cell) for cell in texts.filter(accented).to_pylist()]
-    return pc.replace_with_mask(texts, pa.array(accented), pa.array(cells, TEXT))
-
-
-def _is_numeric(column: pa.Array) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration)
-    return any(test(column.type) for test in tests)
-
-
-def _as_floats(column: pa.Array) -> np.ndarray:
-    if pa.types.is_duration(column.type):
-        return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
-    if column.type == pa.float32() or pa.types.is_decimal(column.type):
-        column = column.cast(TEXT)  # by way of text, so that 9.99 stays 9.99
-    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-
-
-def _null_where(column: pa.Array, blank: pa.Array) -> pa.Array:
-    return pc.if_else(blank, None, column) if pc.any(blank).as_py() else column
-
-
-def _without_blanks(texts: pa.Array) -> pa.Array:
-    """Words for "no value" become null. Among two-letter codes, NA is a place."""
-    short = pc.if_else(pc.less(pc.binary_length(texts), 5), texts, None)
-    blank = pc.is_in(pc.utf8_lower(short), pa.array(BLANKS, TEXT))
-    others = texts.filter(pc.invert(blank))[:SAMPLE_CELLS]
-    if pc.all(pc.match_substring_regex(others, "^[A-Z]{2,4}$")).as_py():
-        blank = pc.and_(blank, pc.not_equal(texts, "NA").fill_null(True))
-    return _null_where(texts, blank)
+    return _kind_of_texts(key, without_blanks(as_text(_sample(column))).drop_null())
 
 
 def _sample(column: pa.Array) -> pa.Array:
@@ -208,144 +97,62 @@ def _kind_of_texts(key: str, sample: pa.Array) -> Kind:
     if _nearly_all(sample, ~np.isnan(amounts(sample))) and not is_named_tags:
         is_padded = _share(sample, "^0[0-9]+$") > 0 and _share(sample, "^[0-9]+$") >= MOST
         return "category" if is_padded else "number"
-    if any(looks_like_time(cell[:60]) or re.fullmatch(_MONTH, cell) for cell in cells[:50]):
-        is_date = ~np.isnat(_date_readings(sample, None)[0])
+    if any(looks_like_time(cell[:60]) or re.fullmatch(MONTH, cell) for cell in cells[:50]):
+        is_date = ~np.isnat(date_readings(sample, None)[0])
         if _nearly_all(sample, is_date):
             return "date"
-    if _share(sample, _VECTOR) >= MOST and _holds_vectors(_split_numbers(sample)):
+    if _share(sample, VECTOR) >= MOST and _holds_vectors(split_numbers(sample)):
         return "vector"
-    if _share(sample, _BRACKETED) >= MOST:
+    if _share(sample, BRACKETED) >= MOST:
         return _kind_of_lists(sample)
     if is_named_tags or _holds_tags(sample):
         return "tags"
     n_words = np.mean([len(cell.split()) + len(UNSPACED.findall(cell)) / 2 for cell in cells])
     is_varied = len(set(cells)) > len(cells) / 2
-    return "text" if n_words >= MIN_WORDS_OF_TEXT and is_varied else "category"
+    # Short phrases that never recur would say nothing as categories.
+    are_unique = len(set(cells)) >= max(2 * MANY_VALUES, UNIQUE * len(cells))
+    is_text = (n_words >= MIN_WORDS_OF_TEXT and is_varied) or (n_words >= 2 and are_unique)
+    return "text" if is_text else "category"
 
 
 def _nearly_all(sample: pa.Array, passes: Bools) -> bool:
     n_passing, n_failing = (len(sample.filter(side).unique()) for side in (passes, ~passes))
-    return bool(passes.mean() >= MOST) or (n_passing >= MANY_VALUES and n_failing <= FEW_WORDS)
+    has_one_slip = (~passes).sum() == 1 and n_passing >= FEW_WORDS
+    has_word_for_blank = n_passing >= MANY_VALUES and n_failing <= FEW_WORDS
+    return bool(passes.mean() >= MOST or has_one_slip or has_word_for_blank)
 
 
 def _kind_of_lists(sample: pa.Array) -> Kind:
     """Shops also keep a description as a list, of sentences."""
-    n_words = lengths(pc.utf8_split_whitespace(_as_tags(sample).flatten()))
+    n_words = lengths(pc.utf8_split_whitespace(as_tags(sample).flatten()))
     return "text" if n_words.sum() > 2 * MAX_WORDS_OF_TAG * len(n_words) else "tags"
 
 
 def _holds_tags(sample: pa.Array) -> bool:
     """Whether cells are lists: their parts are short, and recur more than the whole cells do."""
-    tags = _as_tags(sample)
+    tags = as_tags(sample)
     parts, counts = tags.flatten(), lengths(tags)
     if counts.max() < 2 or lengths(pc.utf8_split_whitespace(parts)).mean() > MAX_WORDS_OF_TAG:
         return False
-    if _share(sample, r"\|") > 0:
+    if _share(sample, "[|;]") > 0:
         return True
-    # "Tan, Amy" and "Valve, Inc." have two parts at most.
-    return bool((counts > 2).mean() > 1 - MOST) and len(parts.unique()) < len(parts) / 2
+    # "Tan, Amy" has two parts at most, and neither is ever a whole cell.
+    paired = tags.filter(counts == 2).flatten()
+    also_alone = as_flags(pc.is_in(paired, tags.filter(counts == 1).flatten()))
+    are_lists = (counts > 2).mean() > 1 - MOST or (
+        (counts == 2).mean() > 1 - MOST and also_alone.mean() > 1 / 2
+    )
+    return bool(are_lists) and len(parts.unique()) < len(parts) / 2
 
 
 def _holds_vectors(lists: pa.Array) -> bool:
     """Lists of numbers are vectors, unless they may be sets of codes, such as [3, 17]."""
     sample = _sample(lists)[:200]
     values, counts = sample.flatten(), lengths(sample)
-    if not (_is_numeric(values) and len(values)):
+    if not (is_numeric(values) and len(values)):
         return False
-    floats = _as_floats(values)
+    floats = as_floats(values)
     if (floats != np.round(floats)).any():
         return True
     rows = np.split(floats, np.cumsum(counts)[:-1])
     return len(set(counts) - {0}) == 1 and any(len(set(row)) < len(row) for row in rows)
-
-
-def _date_readings(column: pa.Array, order: str | None) -> list[Times]:
-    """The column under the order of day and month that reads most cells; or under both, if tied."""
-    if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
-        # A catalogue often knows only the year, or the month, of its older items.
-        column = pc.replace_substring_regex(as_text(column), "^([12][0-9]{3})$", r"\1-01")
-        column = pc.replace_substring_regex(column, f"^({_MONTH})$", r"\1-01")
-    readings = list(read_times(column, order)[0].values())
-    n_blank = [np.isnat(times).sum() for times in readings]
-    return [times for times, n in zip(readings, n_blank, strict=True) if n == min(n_blank)]
-
-
-def _as_dates(column: pa.Array, order: str | None) -> pa.Array:
-    first, *others = _date_readings(column, None)
-    if others and (differs := first.view(np.int64) != others[0].view(np.int64)).any():
-        if order is None:
-            index = int(differs.argmax())
-            raise BadCell(
-                index,
-                f"{shown(column[index].as_py())} may be day-first or month-first. "
-                f"Write dates as 2024-01-31, or say which with {option('dates')}.",
-            )
-        first = _date_readings(column, order)[0]
-    return pa.array(first, TYPES["date"])
-
-
-def _split_numbers(texts: pa.Array) -> pa.Array:
-    texts = pc.if_else(pc.match_substring_regex(texts, _VECTOR), texts, None)
-    parts = pc.split_pattern_regex(pc.utf8_trim(texts, "[](){} \t\n"), r"[,;|\s]+")
-    return lists_of(parts.flatten().cast(pa.float64()), lengths(parts))
-
-
-def _as_vectors(column: pa.Array) -> pa.Array:
-    """Vectors of another length than the usual one, or with a gap in them, are blank."""
-    if not (is_list(column) and _is_numeric(column.flatten())):
-        column = _split_numbers(as_text(column))
-    counts, values = lengths(column), column.flatten()
-    if not len(values):
-        return pa.nulls(len(column), TYPES["vector"])
-    floats = values.cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
-    keep = counts == np.bincount(counts[counts > 0]).argmax()
-    gaps = np.flatnonzero(~(np.abs(floats) <= MAX_MAGNITUDE))
-    keep[np.searchsorted(np.cumsum(counts), gaps, side="right")] = False
-    return lists_of(pa.array(floats[np.repeat(keep, counts)]), counts * keep)
-
-
-def _as_tags(column: pa.Array, by_spaces: bool = False) -> pa.Array:
-    if not is_list(column):
-        texts = as_text(column).dictionary_encode()
-        split = pc.utf8_split_whitespace if by_spaces else _split_tags
-        column = split(texts.dictionary).take(texts.indices)
-    rows, tags = np.repeat(np.arange(len(column)), lengths(column)), column.flatten()
-    while is_list(tags):  # paths such as [["Toys", "Puzzles"], ["Games"]]
-        rows, tags = np.repeat(rows, lengths(tags)), tags.flatten()
-    if isinstance(tags, pa.StructArray):  # such as [{"id": 18, "name": "Drama"}]
-        tags = tags.flatten()[max(0, tags.type.get_field_index("name"))]
-    tags = as_text(tags)
-    keep = as_flags(tags.is_valid()) & ~as_flags(pc.is_in(pc.utf8_lower(tags), _NO_TAG))
-    return lists_of(tags.filter(keep), np.bincount(rows[keep], minlength=len(column)))
-
-
-def _split_tags(texts: pa.Array) -> pa.Array:
-    """A column has one separator: beside `|`, a comma is part of a tag."""
-    listed = as_flags(pc.match_substring_regex(texts, _BRACKETED))
-    loose = texts.filter(~listed)
-    separator = next(
-        (mark for mark in "|;" if pc.any(pc.match_substring(loose, mark)).as_py()), ","
-    )
-    parted = pc.replace_substring(texts, separator, _PART)
-    cells = [_PART.join(_listed(cell)) for cell in texts.filter(listed).to_pylist()]
-    parted = pc.replace_with_mask(parted, pa.array(listed), pa.array(cells, TEXT))
-    return pc.split_pattern(parted, _PART)
-
-
-def _listed(cell: str) -> list[str]:
-    """The entries of a list or record, as JSON, Python, NumPy or PostgreSQL prints it."""
-    if cell[0] == "{" and not re.match(r"""\{\s*["'][^"']*["']:""", cell):
-        return next(csv.reader([cell[1:-1].replace("\n", " ").replace("\r", " ")]), [])
-    quoted = _NAME_FIELD.findall(cell) or _QUOTED.findall(cell)
-    if not quoted or not re.match(r"""[\[({\s]*["']""", cell):
-        return re.split("[,;|]", cell.strip("[](){}"))
-    entries = (_ESCAPE.sub(_unescaped, double or single) for double, single in quoted)
-    if cell[0] == "{" and not _NAME_FIELD.search(cell):  # such as {"Colour": "red", "Size": 8}
-        pairs = _FIELD.findall(cell)
-        entries = (_ESCAPE.sub(_unescaped, f"{a}{b}: {''.join(rest)}") for a, b, *rest in pairs)
-    # JSON writes a character past U+FFFF as two surrogates.
-    return [e.encode("utf-16", "surrogatepass").decode("utf-16", "replace") for e in entries]
-
-
-def _unescaped(found: re.Match[str]) -> str:
-    return chr(int(found[1], 16)) if found[1] else found[2]

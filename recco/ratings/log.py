@@ -43,16 +43,38 @@ class Ratings:
     """Who gave what to which item: at most one rating a pair, in the order of the input.
 
     Make one with `recco.read_ratings`, `from_frame`, `from_arrays` or `from_matrix`.
+
+    Attributes
+    ----------
+    user_ids, item_ids : Ids
+        The ids that have ratings.
+    users, items : ndarray of int32
+        Each rating's position in `user_ids`, and in `item_ids`.
+    values : ndarray of float
+        The ratings.
+    weights : ndarray of float, or None
+        Positive; None when all are 1.
+    times : ndarray of datetime64, or None
+        When each rating was given. Unless `has_dates`, only their order means anything.
+    declared_scale : Scale or None
+        The scale, if the caller gave one. `scale` is that, or else what the values show.
+    intake : Intake
+        How the input was read, and what was left out.
+    user_attributes, item_attributes : Attributes or None
+        What else is known of each side. See `with_attributes`.
+
+    Examples
+    --------
+    >>> Ratings.from_arrays(["ann", "ann", "bo"], ["x", "y", "x"], [5, 3, 4])
+    Ratings(3 ratings, 2 users, 2 items, 3 to 5, 3 levels)
     """
 
     user_ids: Ids
     item_ids: Ids
     users: Ints
-    """Each rating's position in `user_ids` (int32); `items` likewise."""
     items: Ints
     values: Floats
     weights: Floats | None = None
-    """Positive; None when all are 1."""
     times: Times | None = None
     declared_scale: Scale | None = None
     intake: Intake = field(default_factory=Intake)

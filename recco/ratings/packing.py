@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from recco.compute.arrays import Ints
 from recco.errors import ReccoError
 from recco.ratings.cells import TEXT
-from recco.ratings.kinds import lengths, lists_of
+from recco.ratings.conversion import lengths, lists_of
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recco.ratings.cells import TEXT, as_flags
-from recco.ratings.kinds import kind_of, lists_of
+from recco.ratings.conversion import lists_of
+from recco.ratings.kinds import kind_of
 from recco.ratings.raw_tables import RawTable
 
 # A layout is known by its cells: the header of each column, and what nearly all of its cells match.

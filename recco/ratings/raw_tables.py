@@ -13,7 +13,8 @@ import pyarrow as pa
 from recco.compute.arrays import Ints
 from recco.errors import ReccoError
 from recco.ratings.cells import TEXT, as_column, plain, shown
-from recco.ratings.kinds import convert, kind_of, lists_of
+from recco.ratings.conversion import convert, lists_of
+from recco.ratings.kinds import kind_of
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -6,9 +7,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from recco import Ratings, ReccoError, ReccoWarning, read_attributes
-from recco.ratings import Attributes, as_attributes, raw_tables
+from recco.ratings import Attributes, Encoding, as_attributes, conversion, raw_tables
 
 SENTENCES = [
     "A tale of salt, sea and war",
@@ -57,6 +60,9 @@ def read(cells, name="x", **options):
         ("x", [date(2024, 1, 31), None], "date", [DAY, None]),
         ("x", ["a|b, c", "a", ""], "tags", [["a", "b, c"], ["a"], None]),
         ("x", ["a, b, c", "a, b", "c, a"], "tags", [["a", "b", "c"], ["a", "b"], ["c", "a"]]),
+        ("x", ["a, b", "a", "b", "b, a"], "tags", [["a", "b"], ["a"], ["b"], ["b", "a"]]),
+        ("x", ["TRUE", "False"], "category", ["true", "false"]),
+        ("x", [f"shirt number{n}" for n in range(20)], "text", None),
         ("genres", ["a;b", "(no genres listed)"], "tags", [["a", "b"], None]),
         ("x", ["['a, b', \"it's\"]", "[]"], "tags", [["a, b", "it's"], None]),
         ("x", ['["\\u00e9", "\\ud83c\\udfac"]', "['a' 'b']"], "tags", [["é", "🎬"], ["a", "b"]]),
@@ -88,6 +94,8 @@ def test_cells_unlike_the_rest_are_blank_and_reported():
     assert (kind, values) == ("number", [*range(10), *[None] * 12])
     with pytest.warns(ReccoWarning, match="holds numbers, but 2 of"):
         assert read(["#DIV/0!", "inf", "3"]) == ("number", [None, None, 3])
+    with pytest.warns(ReccoWarning, match="such as 'about 4'"):
+        assert read(["1", "2", "3", "about 4"]) == ("number", [1, 2, 3, None])
     with pytest.warns(ReccoWarning, match="holds vectors, but 2 of"):
         assert read([[0.5, 1], [1, 2], [1], [1, np.inf]])[1] == [[0.5, 1], [1, 2], None, None]
 
@@ -130,6 +138,14 @@ def test_any_frame(table):
     ratings = LOG.with_attributes(items=table)
     assert ratings.item_attributes.table.to_dict() == {"price": {"a": 1, "b": 2, "c": 3, "d": 4}}
     assert (list(ratings.item_ids), list(ratings.unrated_items)) == (list("abc"), ["d"])
+
+
+def test_a_column_that_could_name_items_may_only_describe_them():
+    songs = {"id": list("abc"), "artist": ["X", "Y", "Z"]}
+    known = LOG.with_attributes(items=songs).item_attributes
+    assert (list(known.ids), list(known.kinds)) == (list("abc"), ["artist"])
+    later = as_attributes({"id": ["d"], "artist": ["X"]}, "item", kinds=known.kinds)
+    assert list(later.ids) == ["d"]
 
 
 def test_a_subset_keeps_the_whole_table_and_a_side_left_out_keeps_its_own():
@@ -255,6 +271,13 @@ def test_new_rows_are_read_as_the_old_were_and_replace_only_their_own_cells(shop
     assert merged.columns["in_stock"].to_pylist() == ["no", None, None]
 
 
+def test_new_rows_that_could_not_be_used_are_not_taken_in_silence(shop):
+    with pytest.raises(ReccoError, match="'look' have 3 numbers, and the known ones 2"):
+        shop.updated(read_attributes({"item": ["d"], "look": [[0.5, 1, 2]]}, "item"))
+    with pytest.warns(ReccoWarning, match="none of the known columns"):
+        shop.updated(read_attributes({"item": ["d"], "labels": ["silk"]}, "item"))
+
+
 def test_packing(shop):
     for table in (shop, shop.without(["a"]), shop.without(shop.ids)):
         described, arrays = table.pack()
@@ -269,3 +292,28 @@ def test_any_damaged_array_is_refused(shop):
         for damaged in (array[:-1], array[None]):
             with pytest.raises(ReccoError, match="cannot be read"):
                 Attributes.unpack(described, arrays | {name: damaged})
+
+
+CELLS = st.recursive(
+    st.none()
+    | st.floats()
+    | st.integers()
+    | st.dates()
+    | st.times()
+    | st.binary(max_size=3)
+    | st.text("01.,|-e$ []{}'\"\\:a\n", max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=4,
+)
+
+
+@pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(st.lists(CELLS, min_size=1, max_size=3), st.sampled_from([None, *conversion.TYPES]))
+def test_any_cells_give_finite_features_or_our_own_error(cells, kind):
+    with suppress(ReccoError):
+        table = {"item": range(2 * len(cells)), "x": 2 * cells}
+        items = as_attributes(table, "item", kinds=kind and {"x": kind})
+        items.describe()
+        matrix = Encoding.fit(items, items.ids).transform(items, items.ids).matrix
+        assert np.isfinite(matrix.data).all()
