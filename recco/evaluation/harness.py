@@ -116,7 +116,8 @@ def evaluate(
     top_n = None if top is None else TopN.of(top, liked, ratings, protocol.tested)
     if ranks_new_items:
         _check_listable(ratings, protocol)
-    warn_of_leaks(ratings)
+    if ratings.user_attributes or ratings.item_attributes:
+        _warn_of_attributes(estimators, ratings)
 
     pooled = protocol.kind != "folds"
     trials = {name: Trial(model, calibration, pooled) for name, model in estimators.items()}
@@ -225,6 +226,13 @@ def _check_listable(ratings: Ratings, protocol: Protocol) -> None:
             "A new item can be listed only by its attributes, and the withheld items have none. "
             "Add --items (in Python, ratings.with_attributes(items=...)), or leave out --top."
         )
+
+
+def _warn_of_attributes(estimators: Mapping[str, Any], ratings: Ratings) -> None:
+    predictors = {name: m for name, m in estimators.items() if isinstance(m, Predictor)}
+    if blind := [str(name) for name, model in predictors.items() if not model.uses_attributes]:
+        warn(f"These models cannot use attributes to predict ratings: {', '.join(blind)}.")
+    warn_of_leaks(ratings)
 
 
 def _warn_of_gaps(table: pd.DataFrame, protocol: Protocol) -> None:

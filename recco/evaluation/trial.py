@@ -49,10 +49,11 @@ class Trial:
         model = clone(self.model)
         if fold.top and model.get_params().get("liked", 0) is None:
             model.set_params(liked=fold.top.liked)
-        _, seconds = _timed(lambda: model.fit(fold.train))
-        self._record({"fit_seconds": getattr(model, "fit_seconds_", seconds)})
         with warnings.catch_warnings():
-            # The harness counts unknown ids once, not for each model and fold.
+            # The harness speaks of attributes and unknown ids once, not for each model and fold.
+            warnings.filterwarnings("ignore", ".* cannot use attributes", ReccoWarning)
+            _, seconds = _timed(lambda: model.fit(fold.train))
+            self._record({"fit_seconds": getattr(model, "fit_seconds_", seconds)})
             warnings.simplefilter("ignore", ReccoWarning)
             if not isinstance(model, Ranker):
                 self._predict(model, fold)

@@ -8,11 +8,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from recco.compute.arrays import UNKNOWN, Floats, Ints, generator
+from recco.compute.selection import best_cells
 from recco.compute.triples import Triples
 from recco.errors import check_count, check_number
 from recco.ratings import Ids, Ratings, Scale
 from recco.serving.pairs import as_ratings, locate_ids
-from recco.serving.ranking import best_cells, block_size, leave_out_seen, list_frame
+from recco.serving.ranking import block_size, leave_out_seen, list_frame
 
 LIKED_FROM = 0.75
 """A like is a rating in the top quarter of the scale."""
@@ -101,7 +102,8 @@ class Ranker(BaseEstimator, ABC):
             cells = best_cells(np.arange(len(block) + 1) * len(offered), scores.ravel(), n)
             rows, columns = np.divmod(cells, len(offered))
             items = self.item_ids_.labels[offered[columns]]
-            frames.append(list_frame(names[first:], rows, items, np.nan))
+            best = scores.flat[cells].astype(float)
+            frames.append(list_frame(names[first:], rows, items, np.nan, best))
         return pd.concat(frames, ignore_index=True)
 
 

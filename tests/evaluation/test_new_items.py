@@ -87,3 +87,12 @@ def test_evaluate_names_such_an_attribute_of_either_side(log):
     users = log.groupby("user")["rating"].mean().rename("generosity").reset_index()
     with pytest.warns(ReccoWarning, match="user attribute 'generosity' looks computed from"):
         evaluate("mean", Ratings.from_frame(log).with_attributes(users=users), by_time=0.2)
+
+
+def test_one_note_names_the_models_that_cannot_use_attributes(log):
+    ratings = Ratings.from_frame(log).with_attributes(items=SHELVES)
+    with pytest.warns(ReccoWarning) as notes:
+        evaluate(["bias", "mean", "content"], ratings, new_items=0.25, top=5)
+    assert [str(note.message) for note in notes] == [
+        "These models cannot use attributes to predict ratings: bias, mean."
+    ]

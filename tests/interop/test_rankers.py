@@ -42,7 +42,7 @@ def test_als_lists_are_implicits_own():
     users = np.flatnonzero(likes.getnnz(axis=1))[:20]
     own = model.als_.recommend(users, seen[users], N=3)[0]
     lists = model.recommend(ratings.user_ids.texts[users], n=3)
-    assert lists.item.tolist() == ratings.item_ids.texts[own.ravel()].tolist()
+    assert lists.item.tolist() == ratings.item_ids.labels[own.ravel()].tolist()
     popular = make_model("popular").fit(ratings)
     assert model.recommend("new").equals(popular.recommend("new"))
 
