@@ -1,21 +1,23 @@
-"""`recco demo`: the whole job on simulated ratings, with nothing to download."""
+"""`recco demo`: the whole job on a simulated film service, with nothing to download."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from recco.cli.console import print_line, print_table
 from recco.cli.options import Seed, Threads
 from recco.errors import ReccoError
 
 if TYPE_CHECKING:
-    from recco.datasets import Simulation
-    from recco.ratings import Ratings
-    from recco.report.segments import Segmentation
+    import pandas as pd
 
-N_RATINGS = 100_000
-N_USERS = 1_200
-FILES = ("simulated-report.html", "simulated-ratings.csv", "simulated-titles.csv")
+    from recco.datasets import ServiceSimulation
+
+N_USERS, N_FILMS = 1_500, 600
+MODELS = ("mean", "bias", "bregman", "layered", "trending", "item-knn")
+AUDIENCE_SIZE = 50
+FILES = ("report.html", "ratings.csv", "titles.csv", "upcoming.csv")
 
 
 def demo(
@@ -25,73 +27,88 @@ def demo(
     seed: Seed = 0,
     threads: Threads = None,
 ) -> None:
-    """Simulate ratings, compare models and write a report."""
-    from recco.cli.console import print_line
+    """Simulate a log, backtest, launch films and write a report."""
+    from recco import segment
     from recco.compute.threads import use_threads
-    from recco.datasets import simulate
+    from recco.datasets import simulate_service
     from recco.io.output import check_output, write_table
-    from recco.report.segments import segment
 
     if out.is_file():
         raise ReccoError(f"{out} is a file. Give --out a folder.")
     out.mkdir(parents=True, exist_ok=True)
-    report, log, titles = (out / name for name in FILES)
-    for path in (report, log, titles):
+    report, log, catalogue, upcoming = paths = [out / f"simulated-{name}" for name in FILES]
+    for path in paths:
         check_output(path)
 
     with use_threads(threads):
-        simulation = simulate(N_RATINGS, n_users=N_USERS, random_state=seed)
-        ratings = simulation.ratings
+        service = simulate_service(N_USERS, N_FILMS, random_state=seed)
+        ratings = service.ratings
         print_line(
-            f"Simulated data: {len(ratings):,} ratings of 0 to 5 stars, by {ratings.n_users:,} "
-            f"invented users, of {ratings.n_items:,} invented films."
+            f"Simulated data: a year of a film service, with {len(ratings):,} ratings of 1 to 5 "
+            f"stars by {ratings.n_users:,} invented users, and {N_FILMS:,} invented films."
         )
-        _compare_models(simulation, seed)
-        segmentation = segment(ratings, titles=simulation.titles, random_state=seed)
-        _compare_clusters(simulation, segmentation)
+        print_line("Its patterns are planted and its scores flatter: judge recco on your own log.")
+        _backtest(service, seed)
+        _launch(service, seed)
+        segmentation = segment(ratings, random_state=seed)
+        _compare_clusters(service, segmentation.users, segmentation.items)
 
     segmentation.to_html(report, simulated=True)
     write_table(ratings.to_frame(), log)
-    write_table(simulation.titles.assign(tags=simulation.titles["tags"].str.join("|")), titles)
+    write_table(service.catalogue, catalogue)
+    write_table(service.upcoming, upcoming)
     print_line()
     print_line(f"Open {report} to see who likes what.")
-    print_line(f"To try the other commands, use {log} and {titles}.")
+    print_line(f"To try the other commands, use {log}, {catalogue} and {upcoming}.")
 
 
-def _compare_models(simulation: "Simulation", seed: int) -> None:
-    from recco.cli.console import print_line
+def _heading(text: str) -> None:
+    print_line()
+    print_line(text)
+    print_line("=" * len(text))
+
+
+def _backtest(service: "ServiceSimulation", seed: int) -> None:
     from recco.cli.scores import print_scores
     from recco.evaluation.harness import evaluate
-    from recco.ratings.splits import k_folds
 
-    train, test = next(k_folds(simulation.ratings, 5, seed))
-    print_scores(evaluate(None, train, test=test, random_state=seed), "a random fifth")
-    print_line(f"The simulator's own true means score an RMSE of {_floor(simulation, test):.4f}.")
-    print_line("It plants one co-clustering, which suits bregman better than real ratings do.")
+    _heading("1. Backtest: learn from eleven months, and predict the twelfth")
+    print_scores(evaluate(MODELS, service.ratings, horizon="31d", top=10, random_state=seed))
 
 
-def _floor(simulation: "Simulation", test: "Ratings") -> float:
-    import numpy as np
+def _launch(service: "ServiceSimulation", seed: int) -> None:
+    from recco.predictors.registry import DEFAULT_MODEL, make_predictor
 
-    pairs = test.to_frame()
-    errors = simulation.expected(pairs["user"], pairs["item"]) - test.values
-    return float(np.average(errors**2, weights=test.weights) ** 0.5)
+    _heading("2. Launch: who should hear of films that nobody has rated?")
+    model = make_predictor(DEFAULT_MODEL, seed).fit(service.ratings).with_items(service.upcoming)
+    audiences = model.audience(service.upcoming["item"], n=AUDIENCE_SIZE).groupby("item")
+    truth = service.liking.clip(model.scale_.low, model.scale_.high)
+    rows = []
+    for film in service.upcoming.itertuples():
+        chosen, liking = audiences.get_group(film.item), truth[film.item]
+        stars = (chosen["prediction"].mean(), liking[chosen["user"]].mean(), liking.mean())
+        rows.append([film.title, film.genres, *(f"{mean:.2f}" for mean in stars)])
+    print_line(
+        f"Mean stars from the {AUDIENCE_SIZE} users that {DEFAULT_MODEL} picks for each film"
+    )
+    print_table(["film", "genres", "predicted", "planted", "planted, for all users"], rows, (0, 1))
 
 
-def _compare_clusters(simulation: "Simulation", segmentation: "Segmentation") -> None:
-    from recco.cli.console import print_line, print_table
+def _compare_clusters(
+    service: "ServiceSimulation", users: "pd.DataFrame", items: "pd.DataFrame"
+) -> None:
     from recco.evaluation.cluster_metrics import accuracy, nmi
 
+    _heading("3. Segments: who likes what?")
     rows = []
     for side, table, groups in (
-        ("user", segmentation.users, simulation.user_groups),
-        ("item", segmentation.items, simulation.item_groups),
+        ("user", users, service.user_groups),
+        ("item", items, service.item_groups),
     ):
         placed = table.dropna(subset="cluster")
         found, planted = placed["cluster"].to_numpy(int), groups[placed[side]].to_numpy()
         counts = (f"{len(placed):,} of {len(table):,}", len(set(planted)), len(set(found)))
         scores = (f"{metric(planted, found):.3f}" for metric in (accuracy, nmi))
         rows.append([f"{side}s", *map(str, counts), *scores])
-    print_line()
     print_line("Clusters found, against the planted taste groups: 1 is a perfect match")
     print_table(["", "clustered", "planted", "found", "Acc", "NMI"], rows)

@@ -1,4 +1,4 @@
-"""Invented film titles and genre tags for the simulator."""
+"""Invented film titles, genre tags and directors for the simulators."""
 
 from collections import Counter
 
@@ -23,19 +23,28 @@ _ADJECTIVES = (
     "Last Crimson Silent Second Hidden Midnight Broken Golden Distant Reckless Little Endless "
     "Borrowed Northern Forgotten Perfect Winter Crooked Velvet Accidental Hollow Restless Paper"
 )
+_SURNAME_STARTS = (
+    "Ash Bram Cald Dun Els Fen Gal Hol Ives Jor Kes Lar Mor Nor Os Pem Rav Sel Tor Vel"
+)
+_SURNAME_ENDS = (
+    "berg by court dale ford gren holm ley mont ner ova quist ridge sen ski ton vik wick"
+)
 _GENRES = list(_NOUNS)
 OFF_GENRE_SHARE = 0.15
 SECOND_TAG_SHARE = 0.3
 
 
-def invent_titles(groups: Ints, rng: np.random.Generator) -> pd.DataFrame:
+def invent_titles(
+    groups: Ints, rng: np.random.Generator, years: Ints | None = None
+) -> pd.DataFrame:
     """Columns title and tags, a row an item. Most items of one group share a genre."""
     n_items = len(groups)
     strays, others = rng.integers(len(_GENRES), size=(2, n_items))
     genres = np.where(rng.random(n_items) < OFF_GENRE_SHARE, strays, groups % len(_GENRES))
     seconds = np.where(rng.random(n_items) < SECOND_TAG_SHARE, others, genres)
     adjectives = rng.choice(_ADJECTIVES.split(), n_items)
-    picks, years = rng.random(n_items), rng.integers(1975, 1998, n_items)
+    picks = rng.random(n_items)
+    years = rng.integers(1975, 1998, n_items) if years is None else years
 
     made: Counter[str] = Counter()
     titles, tags = [], []
@@ -47,3 +56,10 @@ def invent_titles(groups: Ints, rng: np.random.Generator) -> pd.DataFrame:
         titles.append(f"{name}{sequel} ({years[n]})")
         tags.append(tuple(dict.fromkeys([_GENRES[genres[n]], _GENRES[seconds[n]]])))
     return pd.DataFrame({"title": titles, "tags": tags})
+
+
+def invent_directors(numbers: Ints) -> list[str]:
+    """A surname for each number. They repeat after 360."""
+    starts, ends = _SURNAME_STARTS.split(), _SURNAME_ENDS.split()
+    rounds, firsts = np.divmod(numbers, len(starts))
+    return [starts[a] + ends[b] for a, b in zip(firsts, (firsts + rounds) % len(ends), strict=True)]

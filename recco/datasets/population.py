@@ -61,6 +61,12 @@ def taste_table(shape: tuple[int, int], rng: np.random.Generator) -> Floats:
     return max(tables, key=lambda table: pdist(table).min() * pdist(table.T).min())
 
 
+def interactions(users: Side, items: Side, table: Floats, user: Ints, item: Ints) -> Floats:
+    """What taste adds to pairs of positions, which broadcast: by group, and then by their own."""
+    personal = np.einsum("...t,...t->...", users.traits[user], items.traits[item])
+    return table[users.groups[user], items.groups[item]] + personal
+
+
 def rating_counts(activity: Floats, n_ratings: int, n_items: int) -> Ints:
     """Share out exactly `n_ratings` by activity, within what a user can rate."""
     fewest = min(FEWEST_RATINGS, n_ratings // len(activity))

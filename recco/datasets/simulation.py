@@ -16,11 +16,11 @@ from scipy.special import ndtr
 from recco.compute.arrays import Floats, Ints, Seed, generator
 from recco.compute.threads import row_chunks
 from recco.datasets.film_titles import invent_titles
-from recco.datasets.population import Side, choose_items, rating_counts, taste_table
+from recco.datasets.population import Side, choose_items, interactions, rating_counts, taste_table
 from recco.errors import ReccoError, check_count, check_number
 from recco.io.output import atomic_path
 from recco.progress import task
-from recco.ratings import Ratings, Scale
+from recco.ratings import Ids, Ratings, Scale
 
 STARS = Scale.stepped(0, 5, 1)
 LEVEL = 2.9
@@ -43,6 +43,33 @@ class Simulation:
         level + offset[u] + offset[i] + taste * (table[group(u), group(i)] + traits[u] . traits[i])
 
     Ids are "1", "2", ... Ratings are drawn on demand, so a simulation of any size is small.
+
+    Attributes
+    ----------
+    ratings : Ratings
+        The whole log, with times. `chunks` and `to_parquet` give one that is too large to hold.
+    titles : pandas.DataFrame
+        Columns item, title and tags.
+    user_groups, item_groups : pandas.Series
+        The planted taste groups, by id.
+    user_audiences, item_audiences : pandas.Series
+        The planted groups of who rates what, by id. They have no bearing on the stars.
+    table : ndarray of shape (n_user_groups, n_item_groups)
+        What each user group adds to each item group, in stars.
+    users, items : Side
+        The rest of the truth, by position: offsets, traits and activity.
+    taste, sounds_awful : float
+        As given to `simulate`.
+    counts : ndarray of shape (n_users,)
+        Each user's number of ratings.
+    seed : int
+        What the ratings are drawn from.
+
+    Examples
+    --------
+    >>> simulation = simulate(1_000)
+    >>> len(simulation.ratings), simulation.expected(["1", "2"], ["7", "7"]).shape
+    (1000, (2,))
     """
 
     users: Side
@@ -71,7 +98,7 @@ class Simulation:
             times=log["time"].to_numpy(),
             scale=STARS,
         )
-        return replace(ratings, intake=replace(ratings.intake, source={"format": "simulated"}))
+        return as_simulated(ratings)
 
     @cached_property
     def titles(self) -> pd.DataFrame:
@@ -83,20 +110,20 @@ class Simulation:
     @cached_property
     def user_groups(self) -> pd.Series:
         """Each user's planted taste group, by id."""
-        return _by_id(self.users.groups)
+        return by_id(self.users.groups)
 
     @cached_property
     def item_groups(self) -> pd.Series:
-        return _by_id(self.items.groups)
+        return by_id(self.items.groups)
 
     @cached_property
     def user_audiences(self) -> pd.Series:
         """Each user's planted who-rates-what group, by id. It has no bearing on the stars."""
-        return _by_id(self.users.audiences)
+        return by_id(self.users.audiences)
 
     @cached_property
     def item_audiences(self) -> pd.Series:
-        return _by_id(self.items.audiences)
+        return by_id(self.items.audiences)
 
     def expected(self, users: Any, items: Any) -> Floats:
         """The true mean rating of each pair of ids, with clicks counted at their weight."""
@@ -122,10 +149,9 @@ class Simulation:
                 writer.write_table(pa.Table.from_pandas(chunk, schema))
 
     def _scores(self, users: Ints, items: Ints) -> Floats:
-        shared = self.table[self.users.groups[users], self.items.groups[items]]
-        personal = np.einsum("nt,nt->n", self.users.traits[users], self.items.traits[items])
+        taste = interactions(self.users, self.items, self.table, users, items)
         offsets = self.users.offsets[users] + self.items.offsets[items]
-        return LEVEL + offsets + self.taste * (shared + personal)
+        return LEVEL + offsets + self.taste * taste
 
     def _draw(self, first: int, stop: int) -> pd.DataFrame:
         rng = np.random.default_rng([self.seed, 1 + first])
@@ -157,10 +183,33 @@ def simulate(
 ) -> Simulation:
     """Plant taste groups among long-tailed users and films, and have them rate from 0 to 5 stars.
 
-    Users default to one for every 50 ratings, and items to twice the root of `n_ratings`.
-    `taste` scales all that users disagree on: at 0 there are no taste groups to find.
-    `sounds_awful` is the share of zeros that are clicks of weight 0.2; at 0 there are no weights.
+    Times have no bearing on the stars here. `simulate_service` makes a log in which they do.
 
+    Parameters
+    ----------
+    n_ratings : int, default=100_000
+        The exact number of ratings, at most two thousand million.
+    n_users : int, optional
+        By default, one for every 50 ratings.
+    n_items : int, optional
+        By default, twice the root of `n_ratings`.
+    n_user_groups, n_item_groups : int, default=5 and 6
+        The number of taste groups on each side.
+    n_audiences : int, default=4
+        The number of groups that decide who rates what.
+    taste : float, default=1.0
+        Scales all that users disagree on. At 0 there are no taste groups to find.
+    sounds_awful : float, default=0.5
+        The share of zeros that are clicks of weight 0.2. At 0 there are no weights.
+    random_state : int or None, default=0
+        The seed.
+
+    Returns
+    -------
+    Simulation
+
+    Examples
+    --------
     >>> simulate(5_000)
     Simulation(5,000 simulated ratings, 100 users, 142 items)
     """
@@ -188,7 +237,17 @@ def simulate(
     )
 
 
-def _by_id(labels: Ints) -> pd.Series:
+def as_simulated(ratings: Ratings) -> Ratings:
+    """Label a log as simulated, and show its ids as text, as the tables of the truth have them."""
+    return replace(
+        ratings,
+        user_ids=Ids(ratings.user_ids),
+        item_ids=Ids(ratings.item_ids),
+        intake=replace(ratings.intake, source={"format": "simulated"}),
+    )
+
+
+def by_id(labels: Ints) -> pd.Series:
     return pd.Series(labels, index=pd.RangeIndex(1, len(labels) + 1).astype(str))
 
 

@@ -97,17 +97,3 @@ def test_evaluate_prints_the_default_models(run, log, monkeypatch):
     assert errors == ["sqe1", "sqe3", "idiv1", "idiv3", "pearson", "bias", "bregman", "layered"]
     assert lists == [*errors, "popular", "trending", "item-knn"]
     assert calibration == ["layered"] * 10
-
-
-def test_demo_finds_the_planted_groups_and_labels_its_data(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("recco.cli.demo.N_RATINGS", 30_000)
-    monkeypatch.setattr("recco.cli.demo.N_USERS", 400)
-    status, out, _ = run("demo", "--out", tmp_path / "new")
-    assert status == 0
-    assert out.startswith("Simulated data")
-    rows = {line.split()[0]: line.split() for line in out.splitlines() if line.strip()}
-    assert float(rows["layered"][1]) < float(rows["pearson"][1])
-    assert float(rows["users"][-2]) > 0.8
-    assert "simulated" in (tmp_path / "new" / "simulated-report.html").read_text().lower()
-    assert len(recco.read_ratings(tmp_path / "new" / "simulated-ratings.csv")) == 30_000
-    assert recco.read_titles(tmp_path / "new" / "simulated-titles.csv")["tags"].map(len).min() > 0

@@ -3,7 +3,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from recco import ReccoError, read_ratings
+from recco import BiasPredictor, ReccoError, read_ratings
 from recco.datasets import simulate
 from recco.evaluation.cluster_metrics import nmi
 
@@ -91,3 +91,9 @@ def test_impossible_options_are_named(options):
 def test_expected_refuses_strangers(simulation, user):
     with pytest.raises(ReccoError, match="from 1 to 600"):
         simulation.expected([user], ["1"])
+
+
+def test_a_models_lists_join_with_the_titles():
+    simulation = simulate(1_000)
+    lists = BiasPredictor().fit(simulation.ratings).recommend(n=1, rank_by="rating")
+    assert len(lists.merge(simulation.titles)) == len(lists) > 0
