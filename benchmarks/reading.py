@@ -1,6 +1,10 @@
-"""Reading a log: against Surprise's reader, and as the log grows."""
+"""Reading a log: against Surprise's reader, and as the log grows.
+
+`python -m benchmarks.reading RATINGS.dat` gives the memory for a 2 GB log made of copies of ml-1m.
+"""
 
 import multiprocessing
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -9,6 +13,7 @@ import recco
 from benchmarks.timing import Measure, peak_bytes, seconds
 
 GROWTH = 10
+VAST_COPIES = 80
 
 
 def run(data: Path) -> list[Measure]:
@@ -33,12 +38,12 @@ def run(data: Path) -> list[Measure]:
     ]
 
 
-def _write_longer(original: Path, longer: Path) -> None:
+def _write_longer(original: Path, longer: Path, copies: int = GROWTH) -> None:
     """Copies of a log, each with users of its own."""
-    lines = original.read_text().splitlines(keepends=True)
-    with longer.open("w") as stream:
-        for copy in range(GROWTH):
-            stream.writelines(f"{copy}{line}" for line in lines)
+    lines = b"\n" + original.read_bytes().rstrip()
+    with longer.open("wb") as stream:
+        for copy in range(copies):
+            stream.write(lines.replace(b"\n", b"\n%02d" % copy))
 
 
 def _cost(path: Path) -> tuple[float, float]:
@@ -51,3 +56,21 @@ def _read(path: Path) -> tuple[float, float]:
     read = recco.read_ratings
     before = peak_bytes()
     return seconds(lambda: read(path), repeats=2), peak_bytes() - before
+
+
+def _vast(original: Path) -> None:
+    read = recco.read_ratings
+    with tempfile.TemporaryDirectory() as folder:
+        _write_longer(original, path := Path(folder) / "ratings.dat", VAST_COPIES)
+        before, ratings = peak_bytes(), read(path)
+        peak = peak_bytes()
+        arrays = (ratings.users, ratings.items, ratings.values, ratings.ordered_times())
+        print(
+            f"{len(ratings):,} ratings in {path.stat().st_size / 1e9:.2f} GB of text. Their arrays "
+            f"take {sum(array.nbytes for array in arrays) / 1e9:.2f} GB. The process held "
+            f"{before / 1e9:.2f} GB before, and {peak / 1e9:.2f} GB at its peak."
+        )
+
+
+if __name__ == "__main__":
+    _vast(Path(sys.argv[1]))

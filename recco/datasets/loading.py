@@ -22,11 +22,30 @@ PEOPLE = ["user", "age", "gender", "zip_code"]
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A public rating set, as `load` gives it.
+
+    Attributes
+    ----------
+    ratings : Ratings
+        The log, on its publisher's scale.
+    titles : DataFrame or None
+        Columns item, title and tags, if the folder has that file.
+    people : DataFrame or None
+        Columns user, age, gender and zip_code, from EachMovie's Person.txt.
+    terms : str
+        How the set may be used.
+
+    Examples
+    --------
+    >>> folder = getfixture("tmp_path")
+    >>> _ = (folder / "ratings.dat").write_text("1::7::5::978300760\\n2::7::3::978302109\\n")
+    >>> load("ml-1m", folder).ratings
+    Ratings(2 ratings, 2 users, 1 items, 1 to 5, 5 levels)
+    """
+
     ratings: Ratings
     titles: pd.DataFrame | None
-    """Columns item, title and tags, if the folder has that file."""
     people: pd.DataFrame | None
-    """Columns user, age, gender and zip_code, from EachMovie's Person.txt."""
     terms: str
 
 

@@ -41,6 +41,8 @@ class ShardedLog:
     @classmethod
     def read(cls, source: Any, **options: Any) -> ShardedLog:
         """From a Dask frame or from files, with the options and rules of `read_ratings`."""
+        if isinstance(source, cls):
+            return source
         rules = {name: options[name] for name in Rules.__annotations__ if name in options}
         Collector(**rules)  # refuses bad options before any work is done
         rows = keep([later(_with_users, piece) for piece in _pieces(source, options)])
@@ -55,6 +57,10 @@ class ShardedLog:
 
         user_ids = Ids(user for outline in outlines for user in outline.users)
         item_ids, _ = Ids.encode(np.concatenate([outline.items for outline in outlines]))
+        if hasattr(source, "to_delayed"):  # as on one machine, a frame's integers stay integers
+            user_ids.integers, item_ids.integers = map(
+                all, zip(*(o.integers for o in outlines), strict=True)
+            )
         user_ids.refuse_mangled("user")  # two spellings of an id may lie in two shards
         item_ids.refuse_mangled("item")
         cells = keep([later(partial(_as_cells, item_ids), shard) for shard in shards])
@@ -75,6 +81,7 @@ class _Outline(NamedTuple):
 
     users: Any
     items: Any
+    integers: tuple[bool, bool]
     counts: Ints
     levels: Floats
     """The distinct ratings; if they are too many to be levels, some of them and the extremes."""
@@ -128,12 +135,13 @@ def _facts(rows: _Rows) -> dict[str, Any] | None:
 
 
 def _added(intakes: Sequence[Intake]) -> Intake:
-    """Counts add up. Of the first faults, that of the first shard which has one stands for all."""
-    counts = ("n_blank", "n_duplicates", "n_zero_weight")
-    faults = ("first_blank", "first_duplicate")
+    """Counts add up. One shard's first blank, and first duplicate, stand for all."""
     return Intake(
-        **{name: sum(getattr(intake, name) for intake in intakes) for name in counts},
-        **{name: next(filter(None, (getattr(i, name) for i in intakes)), None) for name in faults},
+        n_blank=sum(intake.n_blank for intake in intakes),
+        n_duplicates=sum(intake.n_duplicates for intake in intakes),
+        n_zero_weight=sum(intake.n_zero_weight for intake in intakes),
+        first_blank=min(filter(None, (intake.first_blank for intake in intakes)), default=None),
+        first_duplicate=min(filter(None, (i.first_duplicate for i in intakes)), default=None),
     )
 
 
@@ -170,7 +178,7 @@ def _collect(rules: Any, shares: list[list[tuple[Batch, Roles]]]) -> Ratings:
         intake = Intake(n_blank=collector.n_blank, n_zero_weight=collector.n_zero_weight)
         nothing = np.empty(0, np.int32)
         return Ratings(Ids(()), Ids(()), nothing, nothing, np.empty(0), intake=intake)
-    return Ratings(**collector.finish("The input"))
+    return Ratings(**collector.finish("The input", keeps_integers=True))
 
 
 def _outline(shard: Ratings) -> _Outline:
@@ -178,6 +186,7 @@ def _outline(shard: Ratings) -> _Outline:
     return _Outline(
         users=shard.user_ids.texts,
         items=shard.item_ids.texts,
+        integers=(shard.user_ids.integers, shard.item_ids.integers),
         counts=np.bincount(shard.users),
         levels=np.append(levels[:MAX_LEVELS], levels[-1:]),
         intake=shard.intake,

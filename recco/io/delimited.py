@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -41,16 +42,20 @@ def delimited_table(name: str, blocks: Iterator[str], kind: Kind, dialect: Diale
     )  # lines may end with a separator
     data_line = rows[layout.first][0] if rows[layout.first :] else head_lines[-1]
     n_top = int(np.searchsorted(head_lines, data_line))
-    facts = {"format": "text", "separator": syntax.separator, "n_top_lines": int(data_line) - 1}
+    facts: dict[str, Any] = {
+        "format": "text",
+        "separator": syntax.separator,
+        "n_top_lines": int(data_line) - 1,
+    }
     facts.update(n_empty_lines=0, n_continued_lines=0)
 
     def mended(row: str, count: int, line: int) -> str:
         """A row may lack or add empty fields at its end. Loose text may hold the separator."""
         mark = syntax.delimiter
-        end = re.match(f'(?:(?:"")?{re.escape(mark)}|[ \t])*+', row[::-1])
+        end = re.match(f'(?:[ \t]*+(?:"")?{re.escape(mark)})*+', row[::-1])
         kept = row[: len(row) - len(end[0])] if end else row
         n_filled = count - row.count(mark, len(kept))
-        if kept in ("", '""') or n_filled <= width <= count:
+        if kept.strip() in ("", '""') or n_filled <= width <= count:
             return kept + mark * (n_fields - n_filled)
         *cells, last = row.split(mark, width - 1)
         if (
@@ -128,7 +133,8 @@ def _first_rows(text: str, lines: Ints, syntax: Syntax, name: str) -> list[Row]:
         if row.strip(f'{syntax.delimiter}" \t\n')
     )
     texts = dict(islice(filled, SAMPLE_ROWS))
-    widths, rows = dict(zip(texts, syntax.widths(list(texts.values())), strict=True)), {}
+    widths = dict(zip(texts, syntax.widths(list(texts.values())), strict=True))
+    rows: dict[int, Sequence[str]] = {}
     for width in sorted(set(widths.values()), reverse=True):
         limits.check_size(name, width, limits.MAX_COLUMNS, "columns", "Save it with a row a value.")
         alike = [line for line in texts if widths[line] == width]

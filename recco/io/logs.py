@@ -62,8 +62,12 @@ def read_ratings(
         Whether the table has a row a user and a column an item.
     lone_user : str, optional
         The user of a file that has only items and ratings.
-    separator, header, encoding, sheet : optional
-        How the file is written.
+    separator, encoding : str, optional
+        How a text file is written, such as ";" and "cp1250".
+    header : bool, optional
+        Whether the table has a header.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 1.
     **rules
         `scale`, `missing`, `duplicates` and `dates`, as for `Ratings.from_frame`.
 

@@ -151,8 +151,8 @@ def write_completed(matrix: Matrix, filled: Floats, path: PathLike | None) -> No
 def _completed_columns(matrix: Matrix, filled: Floats) -> Iterator[list[pa.Array]]:
     """Some rows at a time."""
     if matrix.grid is None:
-        for rows in np.array_split(filled, 1 + filled.size // BATCH_ROWS):
-            yield [*map(pa.array, rows.T)]
+        for some in np.array_split(filled, 1 + filled.size // BATCH_ROWS):
+            yield [*map(pa.array, some.T)]
         return
     rows = slice(0)
     for batch in matrix.grid.cells:

@@ -12,13 +12,24 @@ from recco.compute.arrays import Bools, Floats, Ints
 from recco.errors import ReccoError
 
 FEW_LEVELS = 20
+"""So few distinct values are levels even if none repeats."""
 MAX_LEVELS = 128
+"""Room for whole points from 0 to 100."""
 
 
 @dataclass(frozen=True)
 class Scale:
     """Bounds, and the levels between them if the scale is discrete.
 
+    Parameters
+    ----------
+    low, high : float
+        The lowest and the highest rating.
+    levels : tuple of float, optional
+        The values that a rating can take, rising. None for a continuous scale.
+
+    Examples
+    --------
     >>> Scale.stepped(1, 5, 1).snap(np.array([0.2, 3.4, 3.6]))
     array([1., 3., 4.])
     """
@@ -39,6 +50,7 @@ class Scale:
 
     @classmethod
     def stepped(cls, low: float, high: float, step: float) -> Scale:
+        """The levels from `low` to `high` in equal steps."""
         n_steps = (high - low) / step if step > 0 else math.nan
         if not (0 <= n_steps < MAX_LEVELS and math.isclose(n_steps, round(n_steps))):
             raise ReccoError(
@@ -71,9 +83,11 @@ class Scale:
         return Scale(min(self.low, bounds.low), max(self.high, bounds.high), self.levels)
 
     def allows(self, values: Floats) -> Bools:
+        """Whether each value is on the scale, to rounding."""
         return np.isclose(self.snap(values), values, rtol=1e-9, atol=1e-12)
 
     def clip(self, values: Floats) -> Floats:
+        """The nearest value within the bounds."""
         return np.clip(values, self.low, self.high)
 
     def nearest_level(self, values: Floats) -> Ints:
