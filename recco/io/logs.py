@@ -141,7 +141,9 @@ def log_batches(
         chosen, table.facts["is_eachmovie"] = dict(zip(ROLES, range(1, 6), strict=True)), True
     with about(table):
         roles = find_log(columns, chosen, table.origin, has_users=not is_lone)
-    roles = replace(roles, dates="month-first") if is_eachmovie else roles
+    roles = (
+        replace(roles, dates="month-first", guesses=Guesses(zero=False)) if is_eachmovie else roles
+    )
     if is_lone:  # one person may well give the same rating throughout
         roles = replace(roles, labels=roles.labels | {"user": "the user"}, guesses=Guesses())
     for batch in _batches(table, roles):

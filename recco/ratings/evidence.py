@@ -31,13 +31,15 @@ class Guesses:
     is_count: bool = False
     """Whether the rating's name, such as `plays`, excuses it from looking like a scale."""
     rivals: str | None = None
-    """A named rating, and the other columns whose names are like it."""
+    """A named rating, and the other columns that could be it."""
     user: str | None = None
     weight: str | None = None
+    zero: bool = True
+    """Whether it is a guess that 0 is a rating."""
 
     def objection(self, rows: Rows, has_scale: bool) -> str | None:
         """Why the log speaks against one of these guesses, and the option that overrules it."""
-        if self.user and 2 < len(rows["users"]) == rows["users"].max() + 1:
+        if self.user and 5 < len(rows["users"]) == rows["users"].max() + 1:
             return (
                 f"{self.user} differs in every row, so it is not taken for the user. For one "
                 f"person's ratings use --history; or else pass {option('user_column')}."
@@ -49,7 +51,8 @@ class Guesses:
                 f"{self.weight} never varies within {side}, so it may not weigh the ratings. "
                 f"Name it with {option('weight_column')}, or pass none."
             )
-        if self.rivals and (side := _fixed(rows, "values", 10 * COINCIDENCE)):
+        # A rival makes a fixed rating suspect on less evidence, unless all ratings are one value.
+        if self.rivals and np.ptp(rows["values"]) and (side := _fixed(rows, "values", 0.1)):
             problem = f"of the columns {self.rivals}, the first never varies within {side}"
         elif not self.rating:
             return None
@@ -84,17 +87,23 @@ def has_unrated_zeros(rows: Rows) -> bool:
         return False
     levels, counts = np.unique(values, return_counts=True)
     has_ceiling = 5 <= len(levels) <= 101 and counts[-1] >= counts[1:].mean() / 5
-    if not (has_ceiling and counts[0] > 2 * counts[1] and counts[1] < counts[2:].max()):
+    if not (has_ceiling and counts[0] > counts[1] < counts[2:].max()):
         return False  # zeros that fit the shape of the rest, or counts that tail off
-    expected = sum(_others_offset(values, ~is_zero, rows[side]) for side in ("users", "items"))
-    expected = np.asarray(expected) - np.mean(expected, where=~is_zero)
+    # A pile much greater than EachMovie's (a sixth, and thrice the 1s) must be shown to be low.
+    needs_proof = counts.argmax() == 0 or counts[0] > max(4 * counts[1], len(values) / 5)
     is_low = ~is_zero & (values <= np.quantile(values[~is_zero], 0.1))
-    zeros, lows = expected[is_zero].mean(), expected[is_low].mean()
-    margin = 3 * expected.std() / np.sqrt(counts[0])
-    # Zeros that outnumber every rating must be shown to be low; fewer, not to be.
-    return bool(
-        zeros >= min(-margin, lows / 2) if counts.argmax() == 0 else zeros > lows / 2 + margin
-    )
+
+    def are_low(ids: Ints) -> bool | None:
+        """Whether zeros go half as far as low ratings do to ids with low means; None if unclear."""
+        others = _others_offset(values, ~is_zero, ids)
+        zeros, lows = (others[some].mean() - others[~is_zero].mean() for some in (is_zero, is_low))
+        margin = 3 * others.std() / np.sqrt(counts[0])
+        return (
+            True if zeros < min(-margin, lows / 2) else False if zeros > lows / 2 + margin else None
+        )
+
+    by_item, by_user = are_low(rows["items"]), are_low(rows["users"])
+    return bool(not (by_item or by_user) and (needs_proof or by_item is False))
 
 
 def refuse_null_id(ids: Ids, positions: Ints, role: str, place: Callable[[int], str]) -> None:
@@ -106,7 +115,7 @@ def refuse_null_id(ids: Ids, positions: Ints, role: str, place: Callable[[int], 
     if len(ids) > 10 and ids.texts[-2].isdecimal():  # numbers sort first
         suspects.append(len(ids) - 1)
     for suspect in suspects:
-        if is_blank(text := ids.texts[suspect]) or text.lower() in ("(null)", "undefined"):
+        if is_blank(text := ids.texts[suspect]) or text.lower() in ("(null)", "undefined", "-1"):
             rows = np.flatnonzero(positions == suspect)
             raise ReccoError(
                 f"{place(rows[0])}: the {role} id {shown(text)} ({len(rows):,} of "

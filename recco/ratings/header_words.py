@@ -46,7 +46,7 @@ COUNTS = (
     "|(hours|minutes|seconds)(played|watched)?|playtime.*|(watch|dwell)time|duration|value"
 )
 NOT_RATINGS = (
-    ".*(price|preis|cost|amount|revenue|quantity|year|rank|position).*|qty|total|age|month|week"
+    ".*(price|preis|cost|amount|revenue|quantity|year|rank|position).*|.*id|qty|total|age|month|week"
     f"|(zip|post)(code)?|.*(order|invoice|session|transaction|category|store|shop){_KEY}?"
     "|(av(era)?g|mean).*|.*(av(era)?ge?|mean)"
 )

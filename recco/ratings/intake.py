@@ -193,11 +193,12 @@ class Collector:
     def _check_values(self, rows: dict[str, Any]) -> None:
         """Hold the values to the declared scale or, without one, look for codes among them."""
         values = rows["values"]
+        doubts_zero = any(g.zero for g in self._guesses) and not np.isnan(self.missing).any()
         if self.scale is not None:
             distinct = (pd.unique(piece) for piece in pieces(values))
             outside = (value for some in distinct for value in some[~self.scale.allows(some)])
             odd, problem = next(outside, None), f"is not on the declared scale ({self.scale})"
-        elif not np.isnan(self.missing).any() and has_unrated_zeros(rows):
+        elif doubts_zero and has_unrated_zeros(rows):
             odd, problem = 0, "does not behave like the lowest rating, and may mean 'not rated'"
         else:
             odd = likely_sentinel(values)

@@ -104,7 +104,7 @@ def find_log(
         rating=None if "rating" in named else labels["rating"],
         is_count=bool(columns.named([f"{COUNTS}|weights?"], [found["rating"]])),
         rivals=columns.listing([found["rating"], *rivals]) if rivals else None,
-        user=labels.get("user") if "item" in named and "user" not in named else None,
+        user=labels.get("user") if columns.names and "user" not in named else None,
         weight=labels.get("weight") if chosen.get("weight") is None else None,
     )
     return Roles(labels, origin, places, guesses, doubt)
@@ -208,9 +208,9 @@ def _place_rating(
 
 
 def _rivals(columns: Columns, found: dict[str, int], free: list[int]) -> list[int]:
-    """Other columns of numbers that are called much as the rating is, such as `avg_rating`."""
-    rivals = [*filter(columns.holds_ratings, columns.named([".*(rating|score|star).*"], free))]
-    named = columns.named(["|".join(ROLE_NAMES["rating"])], rivals)
+    """The other columns that could be the rating. One that is also named so is refused at once."""
+    rivals = [n for n in free if columns.holds_ratings(n) and not columns.named([NOT_RATINGS], [n])]
+    named = columns.named(["|".join(ROLE_NAMES["rating"][:2])], rivals)
     if named := [place for place in named if not _describes_ids(columns, found, place)]:
         raise _several(columns, "rating", sorted([found["rating"], *named]))
     return rivals

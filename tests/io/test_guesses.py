@@ -22,6 +22,7 @@ def log(header=True, **columns):
     [
         (log(invoice_no=np.arange(60) + 4100), "no rating column among .*'invoice_no'"),
         (log(price=STARS), "no rating column"),
+        (log(shelf_id=STARS), "no rating column"),
         (log(ref=np.arange(60) + 4100), "'ref' is on no usual scale"),
         (log(False, ref=np.arange(60) + 1), "column 3 is on no usual scale"),
         (log(betrag=STARS * 7.99), "'betrag' is on no usual scale"),
@@ -29,10 +30,10 @@ def log(header=True, **columns):
         (log(views=ITEMS * 300), "'views' never varies within an item"),
         (log(False, tier=USERS % 3), "column 3 never varies within a user"),
         (log(score=ITEMS / 2, your_score=STARS), "'score', 'your_score' could hold the rating"),
-        (log(rating=ITEMS / 2, given_stars=STARS), "'rating', 'given_stars', the first never"),
+        (log(rating=ITEMS / 2, vote=STARS), "'rating', 'vote', the first never"),
         (log(plays=STARS, verified=STARS > 2), "'plays', 'verified' could hold the rating"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_column_that_is_no_rating_is_refused_until_it_is_named(file, text, message):
     with pytest.raises(ReccoError, match=f"{message}.*--rating-column"):
@@ -80,7 +81,7 @@ def test_one_persons_export_is_not_a_user_a_row(file, header):
         read_ratings(path)
     assert list(read_ratings(path, lone_user="me").item_ids) == ["t1", "t2", "t3"]
     with pytest.raises(ReccoError, match=r"'Link' differs in every row.*--history"):
-        read_ratings(file("Link,Title,Rating\nt1,Heat,8\nt2,Up,6\nt3,Ran,9\n"))
+        read_ratings(file("Link,Title,Rating\n" + "".join(f"t{n},F{n},{n}\n" for n in range(9))))
 
 
 @pytest.mark.parametrize("null", ["NULL", "\\N", "nan", "undefined"])
