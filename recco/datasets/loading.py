@@ -52,8 +52,19 @@ class Dataset:
 def load(name: str, folder: str | Path | None = None, *, download: bool = False) -> Dataset:
     """Read eachmovie, movietweetings, or ml-100k, ml-1m, ml-10m, ml-20m, ml-25m or ml-32m.
 
-    `folder` holds the files or their zip archive, and defaults to `datasets/NAME`. With
-    `download`, any that are absent are fetched first; that accepts the publisher's terms.
+    Parameters
+    ----------
+    name : str
+        The set.
+    folder : path, optional
+        Holds the files as they were published, or their zip archive. Defaults to `datasets/NAME`.
+    download : bool, default=False
+        Whether to fetch any files that are absent. That accepts the publisher's terms.
+
+    Examples
+    --------
+    >>> load("ml-100k", download=True).ratings  # doctest: +SKIP
+    Ratings(100,000 ratings, 943 users, 1,682 items, 1 to 5, 5 levels)
     """
     check_choice("The data set", name, CATALOGUE)
     source = CATALOGUE[name]

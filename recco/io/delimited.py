@@ -52,7 +52,7 @@ def delimited_table(name: str, blocks: Iterator[str], kind: Kind, dialect: Diale
     def mended(row: str, count: int, line: int) -> str:
         """A row may lack or add empty fields at its end. Loose text may hold the separator."""
         mark = syntax.delimiter
-        end = re.match(f'(?:[ \t]*+(?:"")?{re.escape(mark)})*+', row[::-1])
+        end = re.match(f'(?: *+(?:"")?{re.escape(mark)})*+', row[::-1])
         kept = row[: len(row) - len(end[0])] if end else row
         n_filled = count - row.count(mark, len(kept))
         if kept.strip() in ("", '""') or n_filled <= width <= count:
