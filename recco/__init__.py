@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from recco.ratings import Ratings as Ratings
     from recco.ratings import Scale as Scale
     from recco.report.segments import segment as segment
+    from recco.segmentation.saved import load_segments as load_segments
 
 # Names resolve on first use, so that `recco --help` starts without NumPy.
 _SUBPACKAGES = ("cluster", "datasets", "interop")
@@ -50,6 +51,7 @@ _HOMES = {
     "Scale": "ratings",
     "evaluate": "evaluation.harness",
     "load": "predictors.storage",
+    "load_segments": "segmentation.saved",
     "read_attributes": "io.attributes",
     "read_ratings": "io.logs",
     "read_titles": "io.titles",

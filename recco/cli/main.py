@@ -27,6 +27,7 @@ COMMANDS = (
     "explain",
     "evaluate",
     "report",
+    "assign",
     "cluster",
     "complete",
 )

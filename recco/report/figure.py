@@ -26,7 +26,7 @@ def draw_heat_map(result: Analysis, view_name: str, ax: Axes | None) -> Figure:
     if ax is None:
         from matplotlib import pyplot  # slow, and picks a backend: only those who plot pay
 
-        size = (2.5 + 1.2 * n_columns, 1.5 + 0.7 * n_rows)
+        size = (3.5 + 1.2 * n_columns, 1.5 + 0.7 * n_rows)
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
 
     palette = view.palette
@@ -43,13 +43,12 @@ def draw_heat_map(result: Analysis, view_name: str, ax: Axes | None) -> Figure:
         for text, depth, points in ((view.write(value), 0.4, 11), (evidence, 0.72, 7.5)):
             ax.text(column + 0.5, row + depth, text, size=points, c=ink, ha="center", va="center")
 
-    names = [
-        fill(printable(profile.name), 16, max_lines=3, placeholder="…")
-        for profile in result.item_profiles
-    ]
-    columns = [f"{of.label}\n{name}" for of, name in zip(result.item_profiles, names, strict=True)]
+    rows, columns = (
+        [f"{of.label}\n{fill(printable(of.name), width, break_long_words=False)}" for of in side]
+        for side, width in ((result.user_profiles, 26), (result.item_profiles, 16))
+    )
     ax.set_xticks(np.arange(n_columns) + 0.5, columns, size=8, parse_math=False, usetex=False)
-    ax.set_yticks(np.arange(n_rows) + 0.5, [of.label for of in result.user_profiles], size=9)
+    ax.set_yticks(np.arange(n_rows) + 0.5, rows, size=8, parse_math=False, usetex=False)
     ax.set_ylim(n_rows, 0)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)

@@ -5,17 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from recco.io.account import counted
+from recco.io.text import printable
 from recco.report.numbers import Digits, percent
 from recco.segmentation.analysis import Analysis
-from recco.segmentation.labels import UNPLACED
+from recco.segmentation.disclosure import FEWEST_PEOPLE, is_enough
+from recco.segmentation.fit import FEWEST_TO_FORM
 from recco.segmentation.trust import FEWEST_ERRORS, Trust
 
 ADVICE = {
-    0.8: "The clusters are firm.",
-    0.55: "Trust the pattern more than any one label.",
-    0.0: "Trust the pattern only: any one label is close to a guess.",
+    0.75: "The clusters are firm.",
+    0.4: "Trust the pattern more than any one label.",
+    -np.inf: "Trust the pattern only: any one label is close to a guess.",
 }
-"""By the least share of users who stay put in a refit."""
+"""By the least kappa of the users in a refit. The bounds are those usual for two raters."""
+DIFFERENCES = {0.25: "differ widely", 0.1: "differ", 0.0: "differ, but only a little"}
+"""By the least root mean square lift, in standard deviations of the ratings."""
+DEGREES = {0.5: "far ", 0.15: "", 0.0: "a little "}
+"""By the least size of one lift, likewise."""
+ORDINALS = {2: "second", 3: "third"}
+N_MOVED_LIFTS = 3
 
 
 @dataclass(frozen=True)
@@ -34,10 +42,11 @@ class Finding:
 def verdict(result: Analysis) -> Verdict:
     n_user_clusters, n_item_clusters = result.labels.shape
     if result.trust is None:
+        fewest = counted(result.min_ratings or FEWEST_TO_FORM, "rating")
         return Verdict(
             "Too few ratings to look for clusters",
-            f"A user or an item needs {counted(result.min_ratings, 'rating')} to be placed, and "
-            "some of their ratings must be left over to check the result. This log falls short.",
+            f"Clusters need {2 * FEWEST_PEOPLE} users and 2 items with {fewest} each, and some "
+            "ratings left over to check the result. This log falls short.",
         )
     held_out = counted(int(result.lift.count.sum()), "held-out rating")
     if result.reliable:
@@ -47,13 +56,18 @@ def verdict(result: Analysis) -> Verdict:
             if n_clear
             else "but no one pairing has the ratings to show it. Ask for fewer clusters."
         )
+        further = " and a ".join(ORDINALS[taste.number] for taste in result.further_tastes)
+        cuts = "cut" if len(result.further_tastes) > 1 else "cuts"
         return Verdict(
             f"{n_user_clusters} kinds of user, {n_item_clusters} kinds of item",
-            f"Their tastes really differ: the pattern holds on {held_out} that the clustering "
-            f"never saw, {pairings}",
+            f"Their tastes {_by_least(DIFFERENCES, result.trust.spread)}. The pattern holds on "
+            f"{held_out} that the clustering never saw, {pairings}"
+            + (f" A {further} taste {cuts} across these clusters." if further else ""),
         )
-    if np.ptp(result.ratings.values) == 0:
-        reason = "Every rating is the same, so the log cannot tell a like from a dislike."
+    if result.overview.low == result.overview.high or np.ptp(result.ratings.values) == 0:
+        reason = (
+            "Every rating is the same, or nearly, so the log cannot tell a like from a dislike."
+        )
     elif min(result.labels.shape) == 1:
         reason = "With only one cluster on a side, there are no tastes to compare."
     elif result.trust.agreement < FEWEST_ERRORS:
@@ -70,21 +84,81 @@ def main_findings(result: Analysis) -> list[Finding]:
     if result.trust is None or not result.reliable:
         return []
     extremes = (_extreme(result, sign) for sign in (1, -1))
-    return [*filter(None, extremes), _gain(result, result.trust), _stability(result, result.trust)]
+    return [*filter(None, extremes), _gain(result, result.trust), _stability(result.trust)]
+
+
+def summary(result: Analysis) -> list[str]:
+    """A few lines for a terminal."""
+    opening = verdict(result)
+    lines = [f"{opening.headline}. {opening.text}"]
+    if result.trust is not None:
+        lines += [_stability(result.trust).text] * result.reliable + [coverage(result)]
+    return lines + changes(result)
 
 
 def coverage(result: Analysis) -> str:
     """Who is left out."""
-    users, items = result.labels.users == UNPLACED, result.labels.items == UNPLACED
-    if not (users.any() or items.any()):
-        return "Every user and every item has enough ratings to be placed."
+    totals = result.overview
     left_out = " and ".join(
-        f"{counted(int(side.sum()), noun)} ({percent(side.mean())})"
-        for side, noun in ((users, "user"), (items, "item"))
-        if side.any()
+        f"{counted(n_unplaced, noun)} ({percent(n_unplaced / n_all)})"
+        for n_unplaced, n_all, noun in (
+            (totals.n_unplaced_users, totals.n_users, "user"),
+            (totals.n_unplaced_items, totals.n_items, "item"),
+        )
+        if n_unplaced
     )
-    share = percent(result.mean.count.sum() / len(result.ratings))
+    if not left_out:
+        return "Each of the users and items counted here has a cluster."
+    share = percent(totals.placed_share)
     return f"Left out for too few ratings: {left_out}. The clusters hold {share} of the ratings."
+
+
+def source(result: Analysis) -> str:
+    """The size of the log."""
+    totals = result.overview
+    if not is_enough(totals.n_users):
+        return f"There are fewer than {FEWEST_PEOPLE} users, so the page gives no figures."
+    span = f"{totals.low:g} to {totals.high:g}".replace("-", "\N{MINUS SIGN}")
+    return (
+        f"{counted(totals.n_ratings, 'rating')} from {span}, by {counted(totals.n_users, 'user')}, "
+        f"of {counted(totals.n_items, 'item')}."
+    )
+
+
+def changes(result: Analysis) -> list[str]:
+    """What is different from the previous segmentation, if one was given."""
+    if (since := result.succession) is None:
+        return []
+    turnover = [
+        f"{of.side.capitalize()} {of.cluster}, {printable(of.name)}, "
+        + ("is new." if of.status == "new" else "has vanished.")
+        for of in since.clusters
+        if of.status != "kept"
+    ]
+    digits, moves = digits_of(result), []
+    for lift in since.lifts[:N_MOVED_LIFTS]:
+        users, items = result.user_profiles[lift.block[0]], result.item_profiles[lift.block[1]]
+        moves.append(
+            f"The lift of {users.label} on {items.label} went from {digits.signed(lift.before)} "
+            f"to {digits.signed(result.lift.value[lift.block])}."
+        )
+    opening = "Since the previous segmentation, " + (
+        "the clusters have changed." if turnover else "no cluster is new and none has vanished."
+    )
+    agreement = f"It would put {percent(since.agreement)} of today's users in the same cluster."
+    return [" ".join([opening, *[agreement] * (since.agreement >= 0)]), *turnover, *moves]
+
+
+def degree(result: Analysis, lift: float) -> str:
+    """Such as "far more" or "a little less"."""
+    size = _by_least(DEGREES, abs(lift) / result.deviation)
+    return size + ("more" if lift > 0 else "less")
+
+
+def digits_of(result: Analysis) -> Digits:
+    """Decimals to suit the ratings' spread, which a long tail does not widen."""
+    totals = result.overview
+    return Digits.for_span(min(np.nan_to_num(totals.high - totals.low), 8 * result.deviation))
 
 
 def clearest_block(result: Analysis, sign: int) -> tuple[int, int] | None:
@@ -100,21 +174,21 @@ def clearest_block(result: Analysis, sign: int) -> tuple[int, int] | None:
 def _extreme(result: Analysis, sign: int) -> Finding | None:
     if (block := clearest_block(result, sign)) is None:
         return None
-    digits, lift = Digits.for_scale(result.ratings.scale), result.lift
+    digits, lift = digits_of(result), result.lift
     users, items = result.user_profiles[block[0]], result.item_profiles[block[1]]
     nearer, further = sorted(abs(bound[block]) for bound in (lift.low, lift.high))
     return Finding(
         "Clearest like" if sign > 0 else "Clearest dislike",
         digits.signed(lift.value[block]),
-        f"{users.label} ({percent(users.size / result.ratings.n_users)} of users) rate "
-        f"{items.label}, {items.name}, {'higher' if sign > 0 else 'lower'} than the averages "
-        f"predict, by {digits.plain(abs(lift.value[block]))} "
+        f"{users.label} ({percent(users.size / result.overview.n_users)} of users) rate "
+        f"{items.label}, {printable(items.name)}, {'higher' if sign > 0 else 'lower'} than the "
+        f"averages predict, by {digits.plain(abs(lift.value[block]))} "
         f"(95% interval {digits.plain(nearer)} to {digits.plain(further)}).",
     )
 
 
 def _gain(result: Analysis, trust: Trust) -> Finding:
-    digits = Digits.for_scale(result.ratings.scale)
+    digits = digits_of(result)
     before, after = trust.errors.set_index("model").loc[["levels", "clusters"], "rmse"]
     change = f"{digits.fine(before)} to {digits.fine(after)}"
     if after >= before:
@@ -128,12 +202,16 @@ def _gain(result: Analysis, trust: Trust) -> Finding:
     )
 
 
-def _stability(result: Analysis, trust: Trust) -> Finding:
-    users, items = trust.users.kept_overall, trust.items.kept_overall
-    advice = next(text for least, text in ADVICE.items() if users >= least)
+def _stability(trust: Trust) -> Finding:
+    users, items = trust.users, trust.items
     return Finding(
         "Users who stay put",
-        percent(users),
-        f"Refitted on half the ratings, {percent(users)} of users and {percent(items)} of items "
-        f"keep their cluster. {advice}",
+        percent(users.kept_overall),
+        f"Refitted on half the ratings, {percent(users.kept_overall)} of users keep their cluster "
+        f"({percent(users.kept_by_chance)} would by chance), and {percent(items.kept_overall)} of "
+        f"items ({percent(items.kept_by_chance)}). {_by_least(ADVICE, users.kappa)}",
     )
+
+
+def _by_least(words: dict[float, str], size: float) -> str:
+    return next(text for least, text in words.items() if size >= least)

@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from recco.ratings import Scale
-
 MISSING = "\N{EN DASH}"
 
 
@@ -15,8 +13,8 @@ class Digits:
     decimals: int
 
     @classmethod
-    def for_scale(cls, scale: Scale) -> "Digits":
-        return cls(max(0, 2 - math.floor(math.log10((scale.high - scale.low) / 3 or 1))))
+    def for_span(cls, span: float) -> "Digits":
+        return cls(max(0, 2 - math.floor(math.log10(span / 3 or 1))))
 
     def plain(self, value: float) -> str:
         return _written(value, f"z,.{self.decimals}f")

@@ -11,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from recco.io.account import counted
 from recco.io.text import printable
 from recco.report import colours, findings, numbers
-from recco.report.views import NARROWEST_PALETTE, View, heat_map_views
-from recco.segmentation.analysis import Analysis
-from recco.segmentation.catalogue import FEWEST_TO_SHOW
+from recco.report.views import NARROWEST_PALETTE, View, heat_map_views, lift_view
+from recco.segmentation.analysis import Analysis, pooled_means
+from recco.segmentation.disclosure import FEWEST_PEOPLE
 from recco.segmentation.estimates import FEWEST_TO_TRUST
 from recco.segmentation.labels import UNPLACED
 from recco.segmentation.profiles import N_TYPICAL
@@ -21,9 +21,53 @@ from recco.segmentation.trust import FEWEST_ERRORS
 
 MAX_LISTED_ITEMS = 20_000
 MAX_LISTED_MEANS = 200_000
+MOST_COLUMNS = 12
+"""That fit across a desktop screen or a sheet of A4. A wider table continues below."""
+MOST_BESIDE_PANEL = 7
+LETTERS_ACROSS = 88
+"""Of small type, across the columns of a map that has its panel beside it."""
 
 
 def render_page(result: Analysis, title: str | None, simulated: bool) -> str:
+    style, script = (_asset(name) for name in ("page.css", "page.js"))
+    views, digits = heat_map_views(result), findings.digits_of(result)
+    unplaced_items = np.flatnonzero(result.labels.items == UNPLACED)
+    return _render(
+        "page.html",
+        result,
+        title=printable(title) if title else None,
+        simulated=simulated,
+        findings=findings.main_findings(result),
+        source=findings.source(result),
+        changes=findings.changes(result),
+        views=views,
+        further=[(of, lift_view(result, of.lift, of.clear)) for of in result.further_tastes],
+        is_wide=len(result.item_profiles) > MOST_BESIDE_PANEL,
+        names_fit=_names_fit(result),
+        user_means=pooled_means(result.mean.count, result.mean.value, axis=1),
+        item_means=pooled_means(result.mean.count, result.mean.value, axis=0),
+        correlation_palette=colours.Palette(colours.DIVERGING, -1.5, 1.5),  # paler than the map
+        mosaics=_mosaics(result),
+        unplaced_titles=result.catalogue.best(result.catalogue.counts, unplaced_items, N_TYPICAL),
+        data={
+            "selected": findings.clearest_block(result, 1) or (0, 0),
+            "users": [profile.number for profile in result.user_profiles],
+            "itemClusters": [profile.number for profile in result.item_profiles],
+            "blocks": _blocks(result, views),
+            "items": _items(result, digits),
+        },
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def render_notebook_map(result: Analysis) -> str:
+    """The verdict and the map of lift, with no script or style that could reach the notebook."""
+    return _render("notebook.html", result, view=lift_view(result, result.lift, result.clear))
+
+
+def _render(template: str, result: Analysis, **values: Any) -> str:
     environment = Environment(
         loader=PackageLoader("recco.report"),
         autoescape=True,
@@ -32,7 +76,7 @@ def render_page(result: Analysis, title: str | None, simulated: bool) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    digits = numbers.Digits.for_scale(result.ratings.scale)
+    digits = findings.digits_of(result)
     environment.filters |= {
         "plain": digits.plain,
         "signed": digits.signed,
@@ -42,84 +86,83 @@ def render_page(result: Analysis, title: str | None, simulated: bool) -> str:
         "whole": numbers.whole,
         "short": numbers.short,
         "counted": counted,
+        "printable": printable,
+        "degree": lambda lift: findings.degree(result, lift),
+        "ordinal": findings.ORDINALS.get,
     }
-    style, script = (_asset(name) for name in ("page.css", "page.js"))
-    views = heat_map_views(result)
-    unplaced_items = np.flatnonzero(result.labels.items == UNPLACED)
-    return environment.get_template("page.html").render(
+    environment.globals |= {
+        "fewest_to_trust": FEWEST_TO_TRUST,
+        "fewest_errors": FEWEST_ERRORS,
+        "fewest_people": FEWEST_PEOPLE,
+        "in_parts": _in_parts,
+    }
+    return environment.get_template(template).render(
         result=result,
-        title=printable(title) if title else None,
-        simulated=simulated,
         verdict=findings.verdict(result),
-        findings=findings.main_findings(result),
         coverage=findings.coverage(result),
-        views=views,
-        correlation_palette=colours.Palette(colours.DIVERGING, -1.5, 1.5),  # paler than the map
-        mosaics=_mosaics(result),
-        n_unplaced_users=int((result.labels.users == UNPLACED).sum()),
-        n_unplaced_items=len(unplaced_items),
-        unplaced_titles=result.catalogue.best(result.catalogue.counts, unplaced_items, N_TYPICAL),
-        fewest_to_trust=FEWEST_TO_TRUST,
-        fewest_errors=FEWEST_ERRORS,
-        fewest_to_show=FEWEST_TO_SHOW,
-        data={
-            "selected": findings.clearest_block(result, 1) or (0, 0),
-            "blocks": _blocks(result, views, digits),
-            "items": _items(result, digits),
-        },
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **values,
     )
+
+
+def _in_parts(n_columns: int) -> list[list[int]]:
+    """A table's columns, in as few equal runs as fit."""
+    parts = np.array_split(np.arange(n_columns), -(-n_columns // MOST_COLUMNS))
+    return [part.tolist() for part in parts]
+
+
+def _names_fit(result: Analysis) -> bool:
+    """Whether the item clusters' names can head their columns without a break inside a word."""
+    names = [printable(profile.name) for profile in result.item_profiles]
+    longest = max((len(word) for name in names for word in name.split()), default=0)
+    return len(names) <= MOST_BESIDE_PANEL and longest * len(names) <= LETTERS_ACROSS
 
 
 def _asset(name: str) -> str:
     return (files("recco.report") / "templates" / name).read_text(encoding="utf-8")
 
 
-def _blocks(result: Analysis, views: dict[str, View], digits: numbers.Digits) -> list[Any]:
+def _blocks(result: Analysis, views: dict[str, View]) -> list[Any]:
     """What the panel beside the heat map says of each cell, by row and column."""
 
     def describe(block: tuple[int, int]) -> dict[str, str]:
-        words = {"reading": _reading(result, views["lift"], block)}
+        users, items = result.user_profiles[block[0]], result.item_profiles[block[1]]
+        count = int(result.lift.count[block])
+        words = {
+            "heading": f"{users.label} on {items.label}",
+            "name": printable(items.name),
+            "reading": _reading(result, block),
+            "count": f"From {counted(count, 'held-out rating')}." if count else "",
+        }
         for key, view in views.items():
             words[key] = view.write(view.estimate.value[block])
             words[f"{key}_interval"] = view.interval(block)
-        return words | {
-            "name": result.item_profiles[block[1]].name,
-            "count": numbers.whole(result.mean.count[block]),
-            "held_out_count": numbers.whole(result.lift.count[block]),
-            "held_out_mean": digits.plain(result.held_out_mean.value[block]),
-        }
+        return words
 
     n_rows, n_columns = result.labels.shape
     return [[describe((row, column)) for column in range(n_columns)] for row in range(n_rows)]
 
 
-def _reading(result: Analysis, lift: View, block: tuple[int, int]) -> str:
-    if lift.estimate.thin[block]:
+def _reading(result: Analysis, block: tuple[int, int]) -> str:
+    if result.lift.thin[block]:
         return "Too few held-out ratings to say."
-    if not lift.coloured[block]:
+    if not result.clear[block]:
         return "No clear like or dislike."
-    direction = "more" if lift.estimate.value[block] > 0 else "less"
-    return f"They like these {direction} than others do."
+    return f"They like these {findings.degree(result, result.lift.value[block])} than others do."
 
 
 def _items(result: Analysis, digits: numbers.Digits) -> list[Any]:
     """The most rated items first: id, title, cluster, count, mean, then both by user cluster."""
-    catalogue = result.catalogue
+    catalogue, means = result.catalogue, result.catalogue.by_cluster.means()
     n_listed = min(MAX_LISTED_ITEMS, MAX_LISTED_MEANS // max(1, result.labels.shape[0]))
-    # A tiny cluster's counts would say which items one person has rated.
-    counts = catalogue.by_cluster.counts.astype(int) * (result.labels.sizes[0] >= FEWEST_TO_SHOW)
-    means = np.where(counts >= FEWEST_TO_SHOW, catalogue.by_cluster.means(), np.nan)
+    n_listed = min(n_listed, int(np.count_nonzero(catalogue.counts)))
     return [
         [
             result.ratings.item_ids.texts[item],
-            catalogue.titles[item],
+            printable(catalogue.titles[item]),
             int(result.labels.items[item]),
             int(catalogue.counts[item]),
             digits.plain(catalogue.means[item]),
-            counts[item].tolist(),
+            catalogue.by_cluster.counts[item].tolist(),
             [digits.plain(mean) for mean in means[item]],
         ]
         for item in np.argsort(-catalogue.counts, kind="stable")[:n_listed]
@@ -127,9 +170,9 @@ def _items(result: Analysis, digits: numbers.Digits) -> list[Any]:
 
 
 def _mosaics(result: Analysis) -> dict[str, Any]:
-    if (mosaic := result.mosaic) is None:
+    if (mosaic := result.mosaic) is None or not result.lift.count.any():
         return {}
-    least = NARROWEST_PALETTE * float(result.ratings.values.std())
+    least = NARROWEST_PALETTE * result.deviation
     # The few most extreme tiles would wash out all the others.
     ratings, lifts = (
         np.nanquantile(tiles, [0.02, 0.98]) for tiles in (mosaic.ratings, mosaic.lifts)

@@ -7,7 +7,8 @@ import numpy as np
 
 from recco.compute.arrays import Bools, Floats
 from recco.report import colours
-from recco.report.numbers import MISSING, Digits, percent
+from recco.report.findings import digits_of
+from recco.report.numbers import MISSING, percent
 from recco.segmentation.analysis import Analysis
 from recco.segmentation.estimates import Estimate
 
@@ -40,16 +41,21 @@ class View:
 
 
 def heat_map_views(result: Analysis) -> dict[str, View]:
-    digits = Digits.for_scale(result.ratings.scale)
-    least = NARROWEST_PALETTE * float(result.ratings.values.std())
-    lift, mean, share = result.lift, result.mean, result.share_rated
-    # One small cluster's extreme lifts would wash out all the others.
-    strong = np.quantile(np.append(abs(lift.value[result.clear]), 0), [0.95])
-    lifts = colours.spanning(colours.DIVERGING, strong, least, centre=0)
-    means = colours.spanning(colours.RATING, mean.value[~mean.thin], least)
-    shares = colours.Palette(colours.FREQUENCY, 0, float(share.value.max(initial=0)))
+    mean, share, digits = result.mean, result.share_rated, digits_of(result)
+    means = colours.spanning(
+        colours.RATING, mean.value[~mean.thin], NARROWEST_PALETTE * result.deviation
+    )
+    shares = colours.Palette(colours.FREQUENCY, 0, float(np.nanmax(share.value, initial=0)))
     return {
-        "lift": View("Lift", lift, result.clear, lifts, digits.signed),
+        "lift": lift_view(result, result.lift, result.clear),
         "mean": View("Mean rating", mean, ~mean.thin, means, digits.plain),
         "share_rated": View("How often rated", share, ~share.thin, shares, percent),
     }
+
+
+def lift_view(result: Analysis, lift: Estimate, clear: Bools) -> View:
+    """Every map of lift has the main map's palette, so that their colours can be compared."""
+    # One small cluster's extreme lifts would wash out all the others.
+    strong = np.quantile(np.append(abs(result.lift.value[result.clear]), 0), [0.95])
+    palette = colours.spanning(colours.DIVERGING, strong, NARROWEST_PALETTE * result.deviation, 0)
+    return View("Lift", lift, clear, palette, digits_of(result).signed)

@@ -3,62 +3,95 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import astuple, dataclass, field, fields
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recco.compute.arrays import Bools, Floats, Ints
+from recco.compute.triples import Triples
 from recco.errors import ReccoError
-from recco.io.output import check_output, write_table
+from recco.io.output import write_table
 from recco.io.sources import PathLike
 from recco.ratings import Ratings
+from recco.segmentation import disclosure
 from recco.segmentation.catalogue import Catalogue
-from recco.segmentation.estimates import Estimate
-from recco.segmentation.labels import UNPLACED, Labels
+from recco.segmentation.continuity import Change, Changes
+from recco.segmentation.estimates import Estimate, block_means
+from recco.segmentation.further import FurtherTaste
+from recco.segmentation.labels import UNPLACED, Labels, correlations, numbered, ratio
 from recco.segmentation.mosaic import Mosaic
-from recco.segmentation.profiles import ItemProfile, UserProfile, correlations
+from recco.segmentation.profiles import ItemProfile, UserProfile
+from recco.segmentation.saved import SavedSegments
+from recco.segmentation.tables import prepare_tables
+from recco.segmentation.timeline import Timeline
 from recco.segmentation.trust import ERROR_COLUMNS, Trust
 
-TABLES = {
-    "users": "user,cluster\n",
-    "items": "item,cluster\n",
-    "blocks": "user_cluster,item_cluster,",
-    "block_details": "user_cluster,item_cluster,",
-    "user_clusters": "cluster,name,size,",
-    "item_clusters": "cluster,name,size,",
-    "user_correlations": "cluster",
-    "item_correlations": "cluster",
-    "errors": "model,rmse,mae,",
-    "stability": "side,ari,",
-}
-"""How each table's file starts, which tells an earlier run's from somebody's own users.csv."""
+Profiles = Sequence[UserProfile] | Sequence[ItemProfile]
+
+
+@dataclass(frozen=True)
+class Overview:
+    """The totals that may be published. They can fall a few ratings short of the log's."""
+
+    n_ratings: int
+    n_users: int
+    n_items: int
+    n_unplaced_users: int
+    n_unplaced_items: int
+    placed_share: float
+    """Of the ratings, those whose user and item both have a cluster."""
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, countable: Triples, labels: Labels, ratings: Ratings) -> Overview:
+        users, items = countable.counts > 0, countable.column_counts > 0
+        declared = ratings.declared_scale
+        return cls(
+            len(countable),
+            int(users.sum()),
+            int(items.sum()),
+            int((users & (labels.users == UNPLACED)).sum()),
+            int((items & (labels.items == UNPLACED)).sum()),
+            len(labels.placed(countable)) / max(len(countable), 1),
+            *(
+                disclosure.value_range(countable)
+                if declared is None
+                else (declared.low, declared.high)
+            ),
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """Which user clusters like which item clusters, and how sure that is.
-
-    In the frames, clusters are numbered from 1 as on the page.
-    """
+    """Everything that a report shows. With too few ratings to cluster, the defaults stand."""
 
     ratings: Ratings
     method: str
-    min_ratings: int
+    min_ratings: int | None
     labels: Labels
-    lift: Estimate
-    clear: Bools
-    """The blocks whose lift the page calls a like or a dislike."""
-    mean: Estimate
-    held_out_mean: Estimate
-    share_rated: Estimate
+    overview: Overview
     catalogue: Catalogue
-    user_profiles: list[UserProfile]
-    item_profiles: list[ItemProfile]
-    trust: Trust | None
-    """None when there are too few ratings to form clusters; `mosaic` likewise."""
-    mosaic: Mosaic | None
+    confidence: Floats | float = np.nan
+    deviation: float = 1.0
+    """The ratings' standard deviation, in the units of lift."""
+    has_long_tails: bool = False
+    lift: Estimate = field(default_factory=Estimate.empty)
+    clear: Bools = field(default_factory=lambda: np.empty((0, 0), bool))
+    """The blocks whose lift the page calls a like or a dislike."""
+    mean: Estimate = field(default_factory=Estimate.empty)
+    """Of the held-out ratings, as are `lift` and `share_rated`."""
+    share_rated: Estimate = field(default_factory=Estimate.empty)
+    user_profiles: Sequence[UserProfile] = ()
+    item_profiles: Sequence[ItemProfile] = ()
+    trust: Trust | None = None
+    mosaic: Mosaic | None = None
+    further_tastes: Sequence[FurtherTaste] = ()
+    timeline: Timeline | None = None
+    succession: Changes | None = None
+    saved: SavedSegments | None = None
 
     @property
     def reliable(self) -> bool:
@@ -67,37 +100,36 @@ class Analysis:
 
     @property
     def users(self) -> pd.DataFrame:
-        """Columns user and cluster, which is empty for a user with too few ratings."""
-        return pd.DataFrame(
-            {"user": self.ratings.user_ids.texts, "cluster": _numbered(self.labels.users)}
-        )
+        """Columns user, cluster and confidence, then taste_2 and taste_3 if there are such."""
+        further = [taste.labels.users for taste in self.further_tastes]
+        clusters = numbered(self.labels.users, _numbers(self.user_profiles))
+        own = {"user": self.ratings.user_ids.texts, "cluster": clusters}
+        return pd.DataFrame(own | {"confidence": self.confidence} | _camps(further))
 
     @property
     def items(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"item": self.ratings.item_ids.texts, "cluster": _numbered(self.labels.items)}
-        )
+        """Columns item and cluster, then taste_2 and taste_3 if there are such."""
+        further = [taste.labels.items for taste in self.further_tastes]
+        clusters = numbered(self.labels.items, _numbers(self.item_profiles))
+        own = {"item": self.ratings.item_ids.texts, "cluster": clusters}
+        return pd.DataFrame(own | _camps(further))
 
     @property
     def blocks(self) -> pd.DataFrame:
         """A row a block. `count` and `mean` cover the whole log; lift, the held-out ratings."""
-        return self._by_block(
-            count=self.mean.count,
-            mean=self.mean.value,
-            lift=self.lift.value,
-            lift_low=self.lift.low,
-            lift_high=self.lift.high,
-        )
+        count, mean = self._totals
+        frame = self._by_block(count=count, mean=mean, **_lift_columns(self.lift))
+        return frame if frame["count"].isna().any() else frame.astype({"count": int})
 
     @property
     def block_details(self) -> pd.DataFrame:
-        """The page's other figures for each block."""
+        """The other figures of each block. Intervals come from the held-out ratings."""
         return self._by_block(
             mean_low=self.mean.low,
             mean_high=self.mean.high,
             held_out_count=self.lift.count,
-            held_out_mean=self.held_out_mean.value,
-            share_rated=self.share_rated.value,
+            held_out_mean=self.mean.value,
+            share_rated=self._totals[0] / np.outer(*self.labels.sizes),
             share_rated_low=self.share_rated.low,
             share_rated_high=self.share_rated.high,
         )
@@ -105,20 +137,24 @@ class Analysis:
     @property
     def user_clusters(self) -> pd.DataFrame:
         """Columns cluster, name, size, median_ratings, mean and kept."""
-        return _by_cluster(self.user_profiles, self.trust.users.kept if self.trust else np.empty(0))
+        kept = self.trust.users.kept if self.trust else np.empty(0)
+        return _by_cluster(self.user_profiles, pooled_means(*self._totals, axis=1), kept)
 
     @property
     def item_clusters(self) -> pd.DataFrame:
-        return _by_cluster(self.item_profiles, self.trust.items.kept if self.trust else np.empty(0))
+        kept = self.trust.items.kept if self.trust else np.empty(0)
+        return _by_cluster(self.item_profiles, pooled_means(*self._totals, axis=0), kept)
 
     @property
     def user_correlations(self) -> pd.DataFrame:
         """The correlation of each two user clusters' lifts, as a square frame."""
-        return _square(correlations(np.nan_to_num(self.lift.value), self.lift.count.sum(axis=0)))
+        table = correlations(np.nan_to_num(self.lift.value), self.lift.count.sum(axis=0))
+        return _square(table, self.user_profiles)
 
     @property
     def item_correlations(self) -> pd.DataFrame:
-        return _square(correlations(np.nan_to_num(self.lift.value).T, self.lift.count.sum(axis=1)))
+        table = correlations(np.nan_to_num(self.lift.value).T, self.lift.count.sum(axis=1))
+        return _square(table, self.item_profiles)
 
     @property
     def errors(self) -> pd.DataFrame:
@@ -134,53 +170,118 @@ class Analysis:
             columns=["side", "ari", "kept", "kept_by_chance"],
         )
 
+    @property
+    def traits(self) -> pd.DataFrame:
+        """The attributes that set each cluster apart, with a row for each."""
+        sides: dict[str, Profiles] = {"users": self.user_profiles, "items": self.item_profiles}
+        rows = [
+            (
+                side,
+                profile.number,
+                of.column,
+                of.value,
+                of.share,
+                of.low,
+                of.high,
+                of.share_elsewhere,
+            )
+            for side, profiles in sides.items()
+            for profile in profiles
+            for of in profile.traits
+        ]
+        shares = ["share", "share_low", "share_high", "share_elsewhere"]
+        return pd.DataFrame(rows, columns=["side", "cluster", "attribute", "value", *shares])
+
+    @property
+    def taste_blocks(self) -> pd.DataFrame:
+        """The small maps of the second and the third taste, with a row a block."""
+        rows = [
+            (taste.number, users.number, items.number, users.name, items.name, *lifts)
+            for taste in self.further_tastes
+            for row, users in enumerate(taste.user_profiles)
+            for column, items in enumerate(taste.item_profiles)
+            for lifts in [[table[row, column] for table in _lift_columns(taste.lift).values()]]
+        ]
+        names = ["taste", "user_cluster", "item_cluster", "user_name", "item_name"]
+        return pd.DataFrame(rows, columns=[*names, *_lift_columns(self.lift)])
+
+    @property
+    def sizes_over_time(self) -> pd.DataFrame:
+        """Columns period, cluster, users (who rated anything then, rounded to five) and share."""
+        timeline = self.timeline or Timeline([], np.empty((0, len(self.user_profiles)), int))
+        places = [timeline.periods, _numbers(self.user_profiles)]
+        frame = pd.MultiIndex.from_product(places, names=["period", "cluster"]).to_frame(
+            index=False
+        )
+        return frame.assign(users=timeline.users.ravel(), share=timeline.shares.ravel())
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """Each cluster of this segmentation or of `previous`: kept, new or vanished."""
+        rows = map(astuple, self.succession.clusters if self.succession else ())
+        return pd.DataFrame(list(rows), columns=[spec.name for spec in fields(Change)])
+
     def to_csv(self, folder: PathLike) -> None:
-        """Write each frame as NAME.csv in `folder`, which is made if need be."""
+        """Write each frame as NAME.csv in `folder`, which is made if need be.
+
+        users.csv is the only one that tells anything of a person.
+        """
         for name, path in prepare_tables(folder).items():
             frame = getattr(self, name)
             write_table(frame.reset_index() if frame.index.name else frame, path)
 
+    def save(self, path: PathLike) -> None:
+        """Write the clusters for `recco.load_segments`, without any user's id or rating."""
+        self.without_users().save(path)
+
+    def assign(self, ratings: Ratings | Any) -> pd.DataFrame:
+        """Place the users of any log: columns user, cluster and confidence."""
+        return self.without_users().assign(ratings)
+
+    def without_users(self) -> SavedSegments:
+        """What `save` writes."""
+        if self.saved is None:
+            raise ReccoError("There are no clusters to keep: the log had too few ratings.")
+        return self.saved
+
+    @property
+    def _totals(self) -> tuple[Floats, Floats]:
+        """The count and the mean of all the ratings in each block; NaN for a small group's."""
+        placed = self.labels.placed(self.ratings.triples)
+        hidden = disclosure.is_small(disclosure.people_by_block(placed, self.labels))
+        count, mean = (np.where(hidden, np.nan, of) for of in block_means(placed, self.labels))
+        return count, mean
+
     def _by_block(self, **tables: Floats | Ints) -> pd.DataFrame:
-        user_clusters, item_clusters = np.indices(self.labels.shape) + 1
+        numbers = _numbers(self.user_profiles), _numbers(self.item_profiles)
+        user_clusters, item_clusters = np.meshgrid(*numbers, indexing="ij")
         tables = {"user_cluster": user_clusters, "item_cluster": item_clusters, **tables}
         return pd.DataFrame({name: table.ravel() for name, table in tables.items()})
 
 
-def prepare_tables(folder: PathLike, inputs: Sequence[PathLike | None] = ()) -> dict[str, Path]:
-    """Make the folder, and check that each table can be written without loss of other data."""
-    folder = Path(folder).expanduser()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ReccoError(
-            f"Cannot make the folder {folder} for the tables: {error.strerror}. Name another."
-        ) from error
-    paths = {name: folder / f"{name}.csv" for name in TABLES}
-    for name, path in paths.items():
-        check_output(path, inputs)
-        if path.is_file() and not _starts_with(path, TABLES[name]):
-            raise ReccoError(
-                f"{path} is not a table from an earlier report, and would be replaced. "
-                "Name another folder for the tables."
-            )
-    return paths
+def pooled_means(count: Floats | Ints, mean: Floats, axis: int) -> Floats:
+    """The mean rating of each row (`axis=1`) or column, over the blocks that have a mean."""
+    return ratio(np.nansum(count * mean, axis=axis), np.nansum(count, axis=axis))
 
 
-def _starts_with(path: Path, text: str) -> bool:
-    with path.open(encoding="utf-8", errors="replace") as stream:
-        return stream.read(len(text)) == text
+def _numbers(profiles: Profiles) -> list[int]:
+    return [profile.number for profile in profiles]
 
 
-def _numbered(clusters: Ints) -> pd.arrays.IntegerArray:
-    return pd.arrays.IntegerArray(clusters.astype(np.int64) + 1, mask=clusters == UNPLACED)
+def _camps(further: Sequence[Ints]) -> dict[str, pd.arrays.IntegerArray]:
+    return {f"taste_{n}": numbered(camps, (1, 2)) for n, camps in enumerate(further, 2)}
 
 
-def _by_cluster(profiles: list[UserProfile] | list[ItemProfile], kept: Floats) -> pd.DataFrame:
-    facts = ("name", "size", "median_ratings", "mean")
+def _lift_columns(lift: Estimate) -> dict[str, Floats]:
+    return {"lift": lift.value, "lift_low": lift.low, "lift_high": lift.high}
+
+
+def _by_cluster(profiles: Profiles, means: Floats, kept: Floats) -> pd.DataFrame:
+    facts = ("name", "size", "median_ratings")
     columns = {fact: [getattr(profile, fact) for profile in profiles] for fact in facts}
-    return pd.DataFrame({"cluster": np.arange(len(profiles)) + 1, **columns, "kept": kept})
+    return pd.DataFrame({"cluster": _numbers(profiles), **columns, "mean": means, "kept": kept})
 
 
-def _square(table: Floats) -> pd.DataFrame:
-    numbers = pd.RangeIndex(1, len(table) + 1)
+def _square(table: Floats, profiles: Profiles) -> pd.DataFrame:
+    numbers = pd.Index(_numbers(profiles), dtype=int)
     return pd.DataFrame(table, index=numbers.rename("cluster"), columns=numbers)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.triples import Triples
@@ -51,7 +53,20 @@ class Labels:
         )
 
 
+def numbered(clusters: Ints, numbers: Sequence[int]) -> pd.arrays.IntegerArray:
+    """Clusters as the page numbers them, and empty for UNPLACED."""
+    return pd.arrays.IntegerArray(np.array([*numbers, 0], np.int64)[clusters], clusters == UNPLACED)
+
+
 def ratio(totals: Floats | Ints, counts: Floats | Ints, empty: float = np.nan) -> Floats:
     """`totals / counts`, and `empty` where the count is 0."""
     shape = np.broadcast_shapes(totals.shape, counts.shape)
     return np.divide(totals, counts, out=np.full(shape, empty, float), where=counts > 0)
+
+
+def correlations(lifts: Floats, weights: Floats | Ints) -> Floats:
+    """How alike the rows of lift are, with each column weighted. NaN where a row is flat."""
+    weights = ratio(weights, weights.sum(), 0)
+    centred = (lifts - (lifts @ weights)[:, None]) * np.sqrt(weights)
+    norms = np.linalg.norm(centred, axis=1)
+    return ratio(centred @ centred.T, np.outer(norms, norms)).clip(-1, 1)

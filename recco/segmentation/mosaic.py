@@ -6,8 +6,9 @@ import numpy as np
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.triples import Triples
-from recco.segmentation.labels import UNPLACED, Labels, ratio
-from recco.segmentation.levels import Levels
+from recco.segmentation.disclosure import is_small, people_by_block
+from recco.segmentation.estimates import block_means
+from recco.segmentation.labels import UNPLACED, Labels
 
 MAX_BINS = 64
 HELD_OUT_PER_TILE = 60
@@ -15,29 +16,38 @@ HELD_OUT_PER_TILE = 60
 
 @dataclass(frozen=True, eq=False)
 class Mosaic:
-    """Tiles of (user bins, item bins); NaN where a tile has no rating."""
+    """Tiles of (user bins, item bins), from held-out ratings; NaN where there are too few."""
 
     ratings: Floats
-    """The mean of all ratings."""
     lifts: Floats
-    """The mean residual of the held-out ratings."""
+    """The mean residual."""
     user_bins: Ints
     """How many bins each user cluster takes; `item_bins` likewise."""
     item_bins: Ints
 
 
-def bin_matrix(cells: Triples, held_residuals: Triples, labels: Labels, levels: Levels) -> Mosaic:
-    cells, held_residuals = labels.placed(cells), labels.placed(held_residuals)
-    n_bins = min(MAX_BINS, np.sqrt(len(held_residuals) / HELD_OUT_PER_TILE))
-    users, user_bins = _bin_side(labels.users, levels.users, cells.counts, n_bins)
-    items, item_bins = _bin_side(labels.items, levels.items, cells.column_counts, n_bins)
+def bin_matrix(
+    held: Triples, residuals: Floats, labels: Labels, levels: tuple[Floats, Floats]
+) -> Mosaic:
+    """`held` are placed ratings. `levels` order the users, and the items, within a cluster."""
+    n_bins = min(MAX_BINS, np.sqrt(len(held) / HELD_OUT_PER_TILE))
+    users, user_bins = _bin_side(labels.users, levels[0], held.counts, n_bins)
+    items, item_bins = _bin_side(labels.items, levels[1], held.column_counts, n_bins)
     tiles = Labels(users, items)
+    block_of_tile = np.add.outer(
+        np.repeat(np.arange(len(user_bins)), user_bins) * len(item_bins),
+        np.repeat(np.arange(len(item_bins)), item_bins),
+    )
+    # A block less its other tiles would give a blank one away, so such a block is drawn whole.
+    whole = np.isin(block_of_tile, block_of_tile[is_small(people_by_block(held, tiles))])
 
-    def means(some: Triples) -> Floats:
-        blocks = tiles.blocks(some)
-        return ratio(tiles.totals(blocks, some.values), tiles.totals(blocks))
+    def means(values: Floats) -> Floats:
+        of_tiles, of_blocks = (
+            block_means(held.with_values(values), by)[1] for by in (tiles, labels)
+        )
+        return np.where(whole, of_blocks.take(block_of_tile), of_tiles)
 
-    return Mosaic(means(cells), means(held_residuals), user_bins, item_bins)
+    return Mosaic(means(held.values), means(residuals), user_bins, item_bins)
 
 
 def _bin_side(clusters: Ints, levels: Floats, counts: Ints, n_bins: float) -> tuple[Ints, Ints]:

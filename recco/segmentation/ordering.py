@@ -7,15 +7,15 @@ from recco.compute.arrays import Floats, Ints
 from recco.segmentation.labels import Labels, ratio
 
 
-def in_reading_order(labels: Labels, lifts: Floats) -> Labels:
-    """Renumber the clusters so that neighbours have like lifts, and likes run down the diagonal."""
+def reading_order(labels: Labels, lifts: Floats) -> tuple[Ints, Ints]:
+    """Each side's clusters so that neighbours have like lifts, and likes run down the diagonal."""
     users, items = _chain(lifts), _chain(lifts.T)
     if labels.sizes[0][users[0]] < labels.sizes[0][users[-1]]:
         users = users[::-1]
     down, across = (np.linspace(-1, 1, size) for size in lifts.shape)
     if down @ lifts[np.ix_(users, items)] @ across < 0:
         items = items[::-1]
-    return labels.reordered(users, items)
+    return users, items
 
 
 def _chain(rows: Floats) -> Ints:

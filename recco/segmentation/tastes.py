@@ -1,39 +1,231 @@
-"""Bregman co-clustering of a full matrix of tastes, which is held as two thin factors."""
+"""Bregman co-clustering of a full matrix of tastes, which is held as two thin factors.
+
+Co-clustering the ratings themselves ends somewhere else on each run, as a few noisy cells place
+each user. So a factor model first fills in and denoises the tastes, and those are co-clustered.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import cycle, islice
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import norm, qmc
 
-from recco.bregman.cells import Cells, Entries
+from recco.bregman.data.cells import Cells, Entries
 from recco.bregman.divergences import Divergence
 from recco.bregman.fit import fit_coclustering
-from recco.bregman.kmeans import kmeans
 from recco.bregman.model import Model
-from recco.bregman.problem import BareSums, Summary
+from recco.bregman.objective import BareSums, Summary
 from recco.compute.arrays import Floats, Ints
+from recco.compute.kmeans import kmeans
+from recco.compute.records import Record, array
 from recco.compute.svd import product_svd
+from recco.segmentation.factors import Posterior
+from recco.segmentation.labels import UNPLACED, Labels
 
-RANK = 12
+Sizes = tuple[int, int]
+
+TOLERANCE = 1e-4
+"""Tastes shade into each other, so a stricter fit only slides the borders to and fro."""
+N_DRAWS = 128
+"""From each user's posterior. They are quasi-random, so a confidence is good to about 0.02."""
+
+
+@dataclass(frozen=True, eq=False)
+class Regions(Record):
+    """The user clusters as regions of factor space: the highest of some linear scores wins."""
+
+    slopes: Floats = array("user_clusters", "factors")
+    intercepts: Floats = array("user_clusters")
+    centres: Floats = array("user_clusters", "factors")
+    """Each cluster's mean, less the mean of all users."""
+
+    def take(self, clusters: Ints) -> Regions:
+        return Regions(self.slopes[clusters], self.intercepts[clusters], self.centres[clusters])
+
+    def clusters(self, factors: Floats) -> Ints:
+        return (factors @ self.slopes.T + self.intercepts).argmax(axis=-1)
+
+    def confidence(self, users: Posterior, clusters: Ints) -> Floats:
+        """The posterior probability that each user's factors lie in the region given for them."""
+        points = qmc.Sobol(self.slopes.shape[1], scramble=False).random(N_DRAWS)
+        draws, shares, first = norm.ppf(points + 0.5 / N_DRAWS), [], 0
+        for means, covariances in users.blocks():
+            factors = means[:, None] + draws @ np.linalg.cholesky(covariances).mT
+            own = clusters[first : (first := first + len(means)), None]
+            shares.append((self.clusters(factors) == own).sum(axis=1))
+        # Half a draw each way, as a finite sample proves no certainty.
+        return (np.concatenate(shares) + 0.5) / (N_DRAWS + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The users, or the items, of a matrix of tastes."""
+
+    raw: Floats
+    """The factor model's own factors."""
+    weights: Floats
+    """They sum to 1."""
+    centre: Floats
+    projection: Floats
+    """Takes out the tastes that earlier maps show."""
+
+    @classmethod
+    def of(cls, factors: Floats, counts: Ints) -> Side:
+        # Well-known users and items are placed more surely, so they have more say in the blocks.
+        weights = np.sqrt(counts + 1.0) / np.sqrt(counts + 1.0).sum()
+        return cls(factors, weights, weights @ factors, np.eye(factors.shape[1]))
+
+    @cached_property
+    def factors(self) -> Floats:
+        """Centred, as what all users share in an item is its level and not a taste."""
+        return self.project(self.raw)
+
+    def project(self, raw: Floats) -> Floats:
+        return (raw - self.centre) @ self.projection
+
+    def by_cluster(self, clusters: Ints) -> tuple[Floats, Floats]:
+        """Each cluster's mean factors, and its weight."""
+        members = np.eye(clusters.max() + 1)[clusters].T * self.weights
+        masses = members.sum(axis=1)
+        return members @ self.factors / masses[:, None], masses
+
+    def nearest(self, clusters: Ints) -> Ints:
+        """`clusters`, with the nearest of them in place of each UNPLACED."""
+        used, placed = np.unique(clusters[clusters != UNPLACED]), clusters != UNPLACED
+        if len(used) == 0:
+            return np.zeros_like(clusters)
+        centres = [self.factors[clusters == cluster].mean(axis=0) for cluster in used]
+        return np.where(placed, clusters, used[cdist(self.factors, centres).argmin(axis=1)])
+
+    def without(self, directions: Floats) -> Side:
+        """Regress out the scores along these directions: what is left is uncorrelated with them."""
+        covariance = self.factors.T * self.weights @ self.factors
+        inverse = np.linalg.pinv(directions.T @ covariance @ directions, rcond=1e-9)
+        removed = directions @ inverse @ directions.T @ covariance
+        return replace(self, projection=self.projection - self.projection @ removed)
+
+    def as_normal(self, rng: np.random.Generator) -> Side:
+        """Members with the same covariance and no groups among them."""
+        draws = rng.standard_normal(self.raw.shape)
+        draws = np.linalg.qr((draws - self.weights @ draws) * np.sqrt(self.weights)[:, None])[0]
+        root = np.linalg.qr(self.factors * np.sqrt(self.weights)[:, None], mode="r")
+        raw = draws @ root / np.sqrt(self.weights)[:, None]
+        return Side(raw, self.weights, self.weights @ raw, np.eye(raw.shape[1]))
+
+    def sampled(self, size: int, rng: np.random.Generator) -> Side:
+        rows = np.sort(rng.permutation(len(self.raw))[:size])
+        weights = self.weights[rows]
+        return replace(self, raw=self.raw[rows], weights=weights / weights.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Tastes:
+    """tastes[u, i] = users.factors[u] . items.factors[i]. Its labels place everybody."""
+
+    users: Side
+    items: Side
+
+    def cocluster(self, sizes: Sizes, n_starts: int, rng: np.random.Generator) -> Labels:
+        """The best of several `fits`."""
+        return max(self.fits(sizes, n_starts, rng), key=self.explained)
+
+    def fits(self, sizes: Sizes, n_starts: int, rng: np.random.Generator) -> list[Labels]:
+        """Fits of scheme 1, each started from k-means."""
+        cells, rank = self._cells, max(1, min(sizes) - 1)
+        if len(cells.strengths) == 0:
+            return [Labels(*(np.zeros(length, int) for length in cells.shape))]
+        fits = []
+        for first, stop in islice(
+            cycle([(0, rank), (0, rank + 1), (1, rank + 1), (0, None)]), n_starts
+        ):
+            # The leading singular vectors may belong to different tastes, so starts vary in which
+            # of them they heed.
+            points = cells.points(0)[:, min(first, len(cells.strengths) - 1) : stop]
+            users = kmeans(points, cells.weights[0], sizes[0], 1, rng)
+            users = np.unique(users, return_inverse=True)[1]
+            centres, masses = self.users.by_cluster(users)
+            appeal = self.items.factors @ centres.T * np.sqrt(masses)
+            fits.append(
+                self.refined(Labels(users, kmeans(appeal, cells.weights[1], sizes[1], 1, rng)))
+            )
+        return fits
+
+    def refined(self, start: Labels) -> Labels:
+        """The local optimum that scheme 1 reaches from `start`."""
+        start = _closed_up(start.users, start.items)
+        if len(self._cells.strengths) == 0:
+            return start
+        fit = fit_coclustering(
+            self._cells,
+            start.shape,
+            scheme=1,
+            start=[start.users, start.items],
+            tol=TOLERANCE,
+            rng=np.random.default_rng(0),
+        )
+        return _closed_up(*fit.model.labels)
+
+    def completed(self, labels: Labels) -> Labels:
+        """Give each UNPLACED user and item the cluster whose centre is nearest."""
+        return Labels(self.users.nearest(labels.users), self.items.nearest(labels.items))
+
+    def table(self, labels: Labels) -> tuple[Floats, Floats, Floats]:
+        """The mean taste in each block, and the weights of the user and of the item clusters."""
+        users, user_masses = self.users.by_cluster(labels.users)
+        items, item_masses = self.items.by_cluster(labels.items)
+        return users @ items.T, user_masses, item_masses
+
+    def explained(self, labels: Labels) -> float:
+        """The variance of taste between the blocks."""
+        table, user_masses, item_masses = self.table(labels)
+        return float(user_masses @ table**2 @ item_masses)
+
+    @property
+    def variance(self) -> float:
+        return float((self._cells.strengths**2).sum() / np.prod(self._cells.shape))
+
+    def regions(self, labels: Labels) -> Regions:
+        """Each user goes to the cluster whose tastes for the item clusters are nearest theirs."""
+        centres = self.users.by_cluster(labels.users)[0]
+        items, masses = self.items.by_cluster(labels.items)
+        table = centres @ items.T
+        slopes = table * masses @ items @ self.users.projection.T
+        return Regions(slopes, -slopes @ self.users.centre - table**2 @ masses / 2, centres)
+
+    def without(self, labels: Labels) -> Tastes:
+        """The tastes that are independent of those that these clusters tell apart."""
+        users, user_masses = self.users.by_cluster(labels.users)
+        items, item_masses = self.items.by_cluster(labels.items)
+        users, items = users.T * np.sqrt(user_masses), items.T * np.sqrt(item_masses)
+        left, _, right = np.linalg.svd(users.T @ items)
+        rank = min(labels.shape) - 1
+        return Tastes(
+            self.users.without(items @ right[:rank].T), self.items.without(users @ left[:, :rank])
+        )
+
+    @cached_property
+    def _cells(self) -> TasteCells:
+        factors = self.users.factors, self.items.factors
+        return TasteCells(factors, (self.users.weights, self.items.weights))
 
 
 class TasteCells(Cells):
     """z[u, i] = users[u] . items[i], with weight w[u] * w[i], for the squared divergence only.
 
-    Each side is centred, as what all users share in an item is its level and not a taste. Sums
-    factor, so no step visits a cell.
+    Sums factor, so no step visits a cell.
     """
 
     def __init__(self, factors: tuple[Floats, Floats], weights: tuple[Floats, Floats]) -> None:
         self.shape = len(factors[0]), len(factors[1])
         self.weights = [side / side.mean() for side in weights]
         roots = [np.sqrt(side)[:, None] for side in self.weights]
-        users, items = (
-            root * (side - np.average(side, axis=0, weights=weight))
-            for side, weight, root in zip(factors, self.weights, roots, strict=True)
-        )
-        left, self.strengths, right = product_svd(users, items, RANK)
+        users, items = (root * side for side, root in zip(factors, roots, strict=True))
+        left, self.strengths, right = product_svd(users, items, users.shape[1])
         self.directions = left / roots[0], right / roots[1]
 
     def points(self, axis: int) -> Floats:
@@ -64,16 +256,6 @@ class TasteCells(Cells):
         return BareSums(np.zeros(len(totals)), -weights * totals, weights * members.sum(axis=1))
 
 
-def cocluster(
-    cells: TasteCells, sizes: tuple[int, int], n_starts: int, rng: np.random.Generator
-) -> tuple[Ints, ...]:
-    """The labels of the best of several fits of scheme 1, each started from k-means."""
-    if len(cells.strengths) == 0:
-        return tuple(np.zeros(length, int) for length in cells.shape)
-    rank = max(1, min(sizes) - 1)
-    points = [cells.points(axis)[:, :rank] for axis in (0, 1)]
-    fits = []
-    for _ in range(n_starts):
-        start = [kmeans(points[n], cells.weights[n], sizes[n], 1, rng) for n in (0, 1)]
-        fits.append(fit_coclustering(cells, sizes, scheme=1, start=start, rng=rng))
-    return min(fits, key=lambda fit: fit.objectives[-1]).model.labels
+def _closed_up(users: Ints, items: Ints) -> Labels:
+    """Renumber, so that no cluster is empty."""
+    return Labels(*(np.unique(side, return_inverse=True)[1] for side in (users, items)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,9 @@ from scipy.optimize import linear_sum_assignment
 from recco.compute.arrays import Floats, Ints
 from recco.compute.triples import Triples
 from recco.evaluation.cluster_metrics import ari
-from recco.predictors.base import Predictor
+from recco.predictors.registry import make_predictor
 from recco.ratings import Ratings
-from recco.segmentation.labels import UNPLACED, Labels
-from recco.segmentation.levels import Levels
+from recco.segmentation.labels import UNPLACED
 
 FEWEST_ERRORS = 3.0
 """Held-out lifts must follow the pattern by this many standard errors: chance does once in 700."""
@@ -23,6 +21,7 @@ SMALLEST_SPREAD = 0.02
 a pattern that is too faint to matter, or to tell from a flaw in the null model."""
 SCORED_USERS = 1_000
 """Errors are measured on this many users at most: each costs Pearson a pass over the log."""
+PLAIN_MODELS = ("bias", "pearson")
 ERROR_COLUMNS = ("model", "rmse", "mae", "n_test")
 
 
@@ -35,6 +34,11 @@ class Stability:
     """For each cluster, the share of its members who land in its counterpart."""
     kept_overall: float
     kept_by_chance: float
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's: how far from chance towards certainty the share that stays put lies."""
+        return (self.kept_overall - self.kept_by_chance) / (1 - self.kept_by_chance or 1)
 
     @classmethod
     def of(cls, clusters: Ints, repeats: Sequence[Ints]) -> "Stability":
@@ -56,38 +60,40 @@ class Stability:
 
 
 @dataclass(frozen=True, eq=False)
-class Trust:
+class Evidence:
+    """What the held-out ratings say of one map."""
+
     agreement: float
-    """By how many standard errors the held-out lifts follow those that formed the clusters."""
+    """By how many standard errors their lifts follow those that formed the clusters."""
     spread: float
     """The root mean square lift, as a share of the ratings' standard deviation."""
-    errors: pd.DataFrame
-    users: Stability
-    items: Stability
 
     @property
     def reliable(self) -> bool:
         return self.agreement >= FEWEST_ERRORS and self.spread >= SMALLEST_SPREAD
 
 
-def held_out_errors(
-    log: Ratings,
-    held: Triples,
-    labels: Labels,
-    levels: Levels,
-    pattern: Floats,
-    models: Mapping[str, Predictor[Any]],
-) -> pd.DataFrame:
-    """Score the levels alone, the levels plus the lifts of `pattern`, and some fitted models."""
-    held = labels.placed(held)
+@dataclass(frozen=True, eq=False)
+class Trust(Evidence):
+    errors: pd.DataFrame
+    users: Stability
+    items: Stability
+
+
+def scored_sample(held: Triples) -> Triples:
+    """The held-out ratings of the users on whom errors are measured."""
     users = np.random.default_rng(0).permutation(np.flatnonzero(held.counts))
-    scored = held.select(np.isin(held.rows, users[:SCORED_USERS]))
+    return held.select(np.isin(held.rows, users[:SCORED_USERS]))
+
+
+def held_out_errors(
+    found: Ratings, log: Ratings, scored: Triples, predictions: Mapping[str, Floats]
+) -> pd.DataFrame:
+    """Score some predictions of `scored`, and those of two plain models fitted to `found`."""
+    if len(scored) == 0:
+        return pd.DataFrame(columns=ERROR_COLUMNS)
     pairs = np.column_stack([log.user_ids.texts[scored.rows], log.item_ids.texts[scored.columns]])
-    expected = levels.expected(scored)
-    predictions = {
-        "levels": expected,
-        "clusters": log.scale.clip(expected + pattern.take(labels.blocks(scored))),
-    } | {name: model.predict(pairs) for name, model in models.items()}
-    errors = {name: abs(scored.values - guess) for name, guess in predictions.items()}
+    plain = {name: make_predictor(name, 0).fit(found).predict(pairs) for name in PLAIN_MODELS}
+    errors = {name: abs(scored.values - guess) for name, guess in {**predictions, **plain}.items()}
     rows = [(name, np.sqrt(np.mean(of**2)), of.mean(), len(of)) for name, of in errors.items()]
     return pd.DataFrame(rows, columns=ERROR_COLUMNS)

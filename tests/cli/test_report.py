@@ -23,14 +23,31 @@ def test_blocks_equal_a_groupby_of_the_log_by_the_written_clusters(run, log, tmp
     joined = pd.read_csv(log, dtype=IDS)
     for side in IDS:
         table = pd.read_csv(out / f"{side}s.csv", dtype=IDS)
-        assert list(table) == [side, "cluster"]
+        assert list(table)[:2] == [side, "cluster"]
         assert table["cluster"].isna().any()
-        joined = joined.merge(table.rename(columns={"cluster": f"{side}_cluster"}))
+        joined = joined.merge(table.iloc[:, :2].rename(columns={"cluster": f"{side}_cluster"}))
     grouped = joined.groupby(["user_cluster", "item_cluster"])["rating"].agg(["count", "mean"])
     blocks = pd.read_csv(out / "blocks.csv")
     assert ",".join(blocks) == "user_cluster,item_cluster,count,mean,lift,lift_low,lift_high"
     pd.testing.assert_frame_equal(blocks.iloc[:, :4], grouped.reset_index(), check_dtype=False)
     assert "customer-" not in (out / "page.html").read_text(encoding="utf-8")
+
+
+def test_clusters_are_saved_kept_and_assigned(run, log, tmp_path):
+    saved, page = tmp_path / "segments.recco", tmp_path / "page.html"
+    first = run("report", log, "-o", page, "--save", saved, "--tables", tmp_path / "first")
+    second = run("report", log, "-o", page, "--previous", saved, "--save", saved, "--seed", 1)
+    assigned = run("assign", saved, log, "-o", tmp_path / "assigned.csv")
+
+    assert (first.status, second.status, assigned.status) == (0, 0, 0)
+    assert "would by chance" in first.err
+    assert "Left out for too few ratings" in first.err
+    assert "no cluster is new and none has vanished" in second.err
+    assert "What changed" in page.read_text(encoding="utf-8")
+    users = pd.read_csv(tmp_path / "assigned.csv")
+    assert list(users) == ["user", "cluster", "confidence"]
+    both = pd.read_csv(tmp_path / "first" / "users.csv").dropna().merge(users, on="user")
+    assert (both["cluster_x"] == both["cluster_y"]).mean() > 0.85
 
 
 def test_the_tables_never_replace_an_input(run, log, tmp_path):
@@ -64,6 +81,9 @@ def test_the_tables_replace_an_earlier_runs_and_nobody_elses(run, tmp_path):
         (["-o", "users.csv", "--tables", "."], "end its name in .html"),
         (["-o", "page.html", "--user-clusters", "99"], "from 1 to 30"),
         (["-o", "page.html", "-m", "layered"], "bregman, deepcc"),
+        (["-o", "page.html", "--save", "page.html"], "the same file"),
+        (["-o", "page.html", "--save", "log.csv"], "also an input"),
+        (["-o", "page.html", "--previous", "log.csv"], "not a saved segmentation"),
         (["-o", "page.html", "--items", "absent.csv"], "absent.csv"),
     ],
 )

@@ -1,5 +1,3 @@
-import json
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +7,14 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 import recco
+from evaluation.segment_logs import NO_TASTE, Cells, as_ratings, two_tastes
 from recco import Ratings, ReccoError, ReccoWarning
 from recco.evaluation.cluster_metrics import ari
-from recco.segmentation.catalogue import Catalogue, titles_in_order
-from recco.segmentation.fit import hold_out
-from recco.segmentation.profiles import describe_items
+from recco.segmentation.holdout import held_out
 
 
 def agreement(table, groups):
-    placed = table.dropna()
+    placed = table.dropna(subset="cluster")
     return ari(groups[placed.iloc[:, 0]].to_numpy(), placed["cluster"].to_numpy(int))
 
 
@@ -57,42 +54,32 @@ def test_those_with_too_few_ratings_have_no_cluster(planted, found):
 
 
 def test_cards_name_the_planted_genres_and_titles_of_their_own(planted, found):
-    placed = found.items.dropna().merge(planted.titles)
+    placed = found.items.dropna(subset="cluster").merge(planted.titles)
     for number, profile in enumerate(found.item_profiles, 1):
         members = placed[placed["cluster"] == number]
         assert {title.split("#")[-1] for title in profile.typical} <= set(members["item"])
-        for tag in profile.tags:
-            assert tag.share == np.mean([tag.name in tags for tags in members["tags"]])
-        assert profile.tags[0].share > 2 * profile.tags[0].share_overall
+        for trait in profile.traits:
+            assert trait.share == np.mean([trait.value in tags for tags in members["tags"]])
+        assert profile.traits[0].share > 2 * profile.traits[0].share_elsewhere
 
 
 def test_a_tag_names_a_cluster_only_if_it_is_common_there(planted, found):
     """Cluster 1 is all Western; 2 and 3 share Drama; a fifth of 4, and nothing else, is Horror."""
-    clusters = found.labels.items
     tags = [
-        ("Western", "Drama", "Drama", "Horror" * (n % 5 == 0))[of] for n, of in enumerate(clusters)
+        ("Western", "Drama", "Drama", "Horror" * (n % 5 == 0))[of]
+        for n, of in enumerate(found.labels.items)
     ]
-    titles = titles_in_order(found.items.assign(title="Film", tags=tags), found.ratings.item_ids)
-    cells = planted.ratings.triples
-    profiles = describe_items(Catalogue.of(cells, found.labels, titles), found.labels, cells)
+    titles = found.items.assign(title="Film, The (1999)", tags=tags)
+    result = recco.segment(planted.ratings, titles=titles, min_ratings=25)
 
-    names = [profile.name for profile in profiles]
-    assert names == ["Western", "Drama like Film", "Drama like Film", "like Film"]
-    assert [tag.name for tag in profiles[3].tags] == ["Horror"]
-
-
-def test_the_page_does_not_tell_what_a_lone_user_rated(tmp_path):
-    values = np.kron(np.eye(2), np.ones((20, 20)))[:21] * 4 + 1
-    result = recco.segment(full_log(values), n_user_clusters=2, n_item_clusters=2)
-    result.to_html(tmp_path / "page.html")
-
-    data = re.search(r'json">(.*?)</script>', (tmp_path / "page.html").read_text("utf-8"))[1]
-    assert result.user_clusters["size"].tolist() == [20, 1]
-    assert {tuple(item[5]) for item in json.loads(data)["items"]} == {(20, 0)}
+    names = result.item_clusters["name"].tolist()
+    assert names == ["Western", "Drama like The Film", "Drama", "Items like The Film"]
+    assert [trait.value for trait in result.item_profiles[3].traits] == ["Horror"]
+    assert result.user_clusters["name"].is_unique
 
 
 def test_favourite_titles_are_truly_favoured(planted, found):
-    users = found.users.dropna()
+    users = found.users.dropna(subset="cluster")
     for number, profile in enumerate(found.user_profiles, 1):
         assert profile.liked_titles
         for titles, sign in ((profile.liked_titles, 1), (profile.disliked_titles, -1)):
@@ -101,25 +88,87 @@ def test_favourite_titles_are_truly_favoured(planted, found):
                 assert sign * (truth[users["cluster"] == number].mean() - truth.mean()) > 0
 
 
-@pytest.mark.parametrize("kind", ["shuffled", "levels only"])
-def test_a_log_without_taste_is_said_to_have_no_structure(planted, kind):
-    if kind == "shuffled":
-        shuffled = np.random.default_rng(0).permutation(planted.ratings.values)
-        ratings = replace(planted.ratings, values=shuffled, weights=None)
-    else:
-        ratings = recco.datasets.simulate(30_000, taste=0).ratings
-    result = recco.segment(ratings, n_user_clusters=5, n_item_clusters=5)
+@pytest.mark.filterwarnings("ignore:Only")
+def test_logs_without_taste_are_said_to_have_no_structure():
+    logs = [as_ratings(kind(Cells.draw(0))) for kind in NO_TASTE.values()]
+    results = [recco.segment(log, n_user_clusters=5, n_item_clusters=5) for log in logs]
 
-    assert not result.reliable
-    assert result.findings[0] == "No reliable structure found."
-    assert len(result.findings) == 2
-    assert result.blocks.eval("lift_low > 0 or lift_high < 0").mean() <= 0.15
-    assert not any(profile.likes or profile.liked_titles for profile in result.user_profiles)
+    for result in results:
+        assert not result.reliable
+        assert result.findings[0] == "No reliable structure found."
+        assert len(result.findings) == 2
+        assert not any(profile.likes or profile.liked_titles for profile in result.user_profiles)
+    blocks = pd.concat(result.blocks for result in results).dropna()
+    assert blocks.eval("lift_low > 0 or lift_high < 0").mean() <= 0.1
+
+
+def test_two_independent_tastes_get_a_map_each():
+    log = two_tastes(Cells.draw(0))
+    result = recco.segment(as_ratings(log))
+
+    assert result.labels.shape == (2, 2)
+    assert "A second taste cuts across" in result.findings[1]
+    for side, table in (("user", result.users), ("item", result.items)):
+        both = table.dropna().merge(log.drop_duplicates(side))
+        assert ari(both["cluster"].astype(int), both[f"{side}_1"]) > 0.8
+        assert ari(both["taste_2"].astype(int), both[f"{side}_2"]) > 0.7
+    assert result.taste_blocks["lift"].abs().tolist() == pytest.approx([0.31] * 4, abs=0.06)
+
+
+def test_degrees_of_one_taste_are_two_kinds_and_no_further_taste():
+    cells = Cells.draw(1)
+    taste = cells.by_user(cells.rng.standard_normal) * cells.by_item(cells.rng.standard_normal)
+    result = recco.segment(as_ratings(cells.graded(3 + 0.4 * cells.quality + 0.5 * taste, 0.7, 5)))
+
+    assert result.reliable
+    assert result.labels.shape[0] == 2
+    assert not result.further_tastes
+
+
+def test_users_with_few_ratings_are_placed_as_surely_as_they_are_said_to_be():
+    cells = Cells.draw(2, 2_000, 50)
+    leaning = cells.by_user(cells.rng.standard_normal)
+    taste = 0.6 * leaning * cells.by_item(lambda n: cells.rng.choice([-1, 1], n))
+    log = cells.graded(3 + 0.4 * cells.quality + taste, 0.7, 5).assign(side=1 + (leaning > 0))
+    result = recco.segment(as_ratings(log))
+    users = result.users[result.ratings.triples.counts < 10]
+    placed = users.dropna(subset="cluster").merge(log.drop_duplicates("user"))
+    right = (placed["cluster"] == placed["side"]).mean()
+
+    assert result.labels.shape[0] == 2
+    assert 0.6 < len(placed) / len(users) < 1
+    assert max(right, 1 - right) == pytest.approx(placed["confidence"].mean(), abs=0.05)
+    assert f"{len(users) - len(placed)} users" in result.summary
+
+
+def test_a_rating_stays_on_its_side_as_the_log_grows(small):
+    part = np.arange(len(small)) % 3 > 0
+
+    assert (held_out(small.subset(part)) == held_out(small)[part]).all()
+    assert held_out(small).mean() == pytest.approx(0.2, abs=0.02)
+
+
+def test_words_follow_the_size_of_the_evidence(found):
+    shaky = replace(found.trust.users, kept_overall=0.58, kept_by_chance=0.52)
+    faint = replace(found, trust=replace(found.trust, spread=0.05, users=shaky))
+
+    assert "differ widely" in found.summary
+    assert "only a little" in faint.summary
+    assert "58% of users keep their cluster (52% would by chance)" in faint.summary
+    assert "close to a guess" in faint.summary
+
+
+def test_a_notebook_gets_the_map_as_plain_markup(found, hostile):
+    profiles = [replace(profile, name=hostile[0]) for profile in found.item_profiles]
+    shown = replace(found, item_profiles=profiles)._repr_html_()
+
+    assert shown.count("<td style") == len(found.blocks)
+    assert f"{found.blocks['lift'].max():+.2f}" in shown
+    assert not any(tag in shown for tag in ("<script", "<style", "<svg", "<img"))
 
 
 def test_held_out_ratings_have_no_say_in_the_clusters(small):
-    places = small.triples.with_values(np.arange(len(small)))  # the simulator's order is sorted
-    held = hold_out(places)[1].values
+    held = held_out(small)  # the simulator's order is that of the triples
     flipped = small.values.copy()
     flipped[held] = 5 - flipped[held]
     first, second = (recco.segment(replace(small, values=each)) for each in (small.values, flipped))
@@ -144,7 +193,8 @@ def test_clusters_can_come_from_deepcc(small):
     result = recco.segment(small, n_user_clusters=2, n_item_clusters=3, method="deepcc")
 
     assert result.reliable
-    assert "deepcc" in set(result.errors["model"])
+    placed = result.users.dropna(subset="cluster").merge(result.assign(small), on="user")
+    assert (placed["cluster_x"] == placed["cluster_y"]).mean() > 0.8
 
 
 @pytest.mark.parametrize(
@@ -152,12 +202,13 @@ def test_clusters_can_come_from_deepcc(small):
     [
         (np.array([[4.0]]), {}, "Too few ratings"),
         (np.arange(8.0).reshape(4, 2), {"n_user_clusters": 5}, "Too few ratings"),
-        (np.arange(8.0).reshape(4, 2), {"min_ratings": 1}, "No reliable structure"),
+        (np.arange(8.0).reshape(4, 2), {"min_ratings": 1}, "Too few ratings"),
         (np.full((12, 12), 0.9), {}, "No reliable structure"),
         (np.eye(12), {"n_user_clusters": 1}, "No reliable structure"),
         (np.kron(np.eye(2), np.ones((20, 20))) * 4 + 1, {}, "2 kinds of user, 2 kinds of item"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Only")
 def test_odd_logs_give_a_page_and_tables(tmp_path, values, options, headline):
     result = recco.segment(full_log(values), **options)
     result.to_html(tmp_path / "page.html")
@@ -176,8 +227,10 @@ def test_the_opening_says_why_there_is_nothing_to_show(found):
 
 def test_more_clusters_than_users_are_cut_down_with_a_warning():
     ratings = full_log(np.random.default_rng(0).normal(size=(12, 15)))
-    with pytest.warns(ReccoWarning, match="Only 12 users"):
-        assert recco.segment(ratings, n_user_clusters=20).labels.shape[0] <= 12
+    with pytest.warns(ReccoWarning, match="Only") as caught:
+        assert recco.segment(ratings, n_user_clusters=20).labels.shape[0] <= 2
+
+    assert "Only 12 users" in str(caught[0].message)
 
 
 def test_items_without_a_title_go_by_their_ids():
@@ -187,7 +240,6 @@ def test_items_without_a_title_go_by_their_ids():
         catalogue = recco.segment(ratings, titles=titles).catalogue
 
     assert catalogue.titles == ["#0", "#1", "Two"]
-    assert catalogue.tags == [("a", "b"), (), ("a", "b")]
 
 
 @pytest.mark.parametrize(
@@ -197,6 +249,7 @@ def test_items_without_a_title_go_by_their_ids():
         ({"n_item_clusters": 31}, "item clusters must be a whole number from 1 to 30"),
         ({"method": "kmeans"}, "bregman, deepcc"),
         ({"min_ratings": 0}, "min_ratings"),
+        ({"previous": 3}, "previous must be a segmentation"),
         ({"titles": {"1": "One"}}, "columns item and title"),
     ],
 )
@@ -205,12 +258,14 @@ def test_bad_options_are_refused(small, options, message):
         recco.segment(small, **options)
 
 
-@pytest.mark.parametrize("view", ["mean", "lift"])
-def test_the_figure_shows_the_frames_and_keeps_titles_as_text(found, hostile, view):
+@pytest.mark.parametrize(("view", "column"), [("mean", "held_out_mean"), ("lift", "lift")])
+def test_the_figure_shows_the_frames_and_keeps_titles_as_text(found, hostile, view, column):
     profiles = [replace(profile, name=hostile[2][14:]) for profile in found.item_profiles]
     axes = Figure().subplots()
     FigureCanvasAgg(replace(found, item_profiles=profiles).plot(view, axes)).draw()
 
     written = [float(text.get_text().replace("\N{MINUS SIGN}", "-")) for text in axes.texts[::2]]
-    assert written == pytest.approx(found.blocks[view].tolist(), abs=0.005)
+    assert written == pytest.approx(
+        found.blocks.merge(found.block_details)[column].tolist(), abs=0.005
+    )
     assert "$y^$" in axes.get_xticklabels()[0].get_text()
