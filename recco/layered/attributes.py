@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from recco.compute.arrays import Floats
+from recco.compute.arrays import Floats, Ints
 from recco.compute.covariates import Covariates
 from recco.compute.records import Record, array
 from recco.compute.svd import truncated_svd
@@ -21,6 +21,8 @@ MAX_FACTORS, LEAST_VARIANCE = 12, 0.002
 """Only the strongest factors are predicted, and only if they add this much to a score's variance."""
 N_COMPONENTS = 24
 """Enough for the broad kinds. Rarer features act on the offset alone, through their own terms."""
+N_TESTED_FACTORS, LEAST_EVIDENCE = 4, 3.0
+"""A column is tested against the offset and the leading factors. Noise passes once in a hundred."""
 N_SWEEPS = 45
 """Of each regression. Its few variances settle in a dozen."""
 HALF_WEIGHT_COUNT = 5
@@ -61,10 +63,9 @@ class AttributeEffects(Record):
 
         def regress(job: tuple[Floats, Generator]) -> Floats:
             targets = job[0] - np.average(job[0], weights=weights)
-            precisions = weights / (np.mean(weights * targets**2) + 1e-12)
             regression = SparseRegression(design, covariates.groups, n_groups)
             return regression.posterior_mean(
-                targets, precisions.astype(np.float32), N_SWEEPS, job[1]
+                targets, _precisions(targets, weights), N_SWEEPS, job[1]
             )
 
         n_factors = min(
@@ -99,18 +100,31 @@ class AttributeEffects(Record):
         return 0 <= self.coefficients.shape[1] - FACTORS.start <= n_factors
 
 
-def with_components(features: Floats, covariates: Covariates | None, rng: Generator) -> Floats:
-    """Append the attributes' principal components to a side's features.
+def telling_components(
+    covariates: Covariates, linear_traits: Floats, counts: Ints, rng: Generator
+) -> Floats:
+    """Principal components of the columns that bear on a draw of the rows' offsets and factors.
 
-    Through them attributes set the prior mean of every trait: of the factors and the noise too.
+    As features of the prior, they let attributes predict every trait: the factors and noise too.
+    Useless columns are left out first, or their components would crowd out the others.
     """
-    if covariates is None:
-        return features
-    left, strengths, _ = truncated_svd(covariates.matrix, min(N_COMPONENTS, features.shape[1]), rng)
-    components = left * strengths
-    components -= components.mean(axis=0)
-    scale = max(components.std(axis=0).max(initial=0), 1e-6)
-    return np.hstack([features, components / scale], dtype=np.float32)
+    weights = (counts / (counts + HALF_WEIGHT_COUNT)).astype(np.float32)
+    centred = linear_traits - np.average(linear_traits, axis=0, weights=weights)
+    leading = truncated_svd(centred[:, 1:] * weights[:, None], N_TESTED_FACTORS, rng)[2]
+    targets = np.column_stack([centred[:, 0], centred[:, 1:] @ leading]).T
+    test = SparseRegression(covariates.matrix, covariates.groups, len(covariates.names))
+    z_scores = [test.score_test(target, _precisions(target, weights), rng) for target in targets]
+    is_telling = np.sum(z_scores, axis=0) > LEAST_EVIDENCE * len(targets) ** 0.5
+    if not is_telling.any():
+        return np.zeros((len(counts), 0), np.float32)
+    matrix = covariates.matrix[:, is_telling[covariates.groups]]
+    left, strengths, _ = truncated_svd(matrix, N_COMPONENTS, rng)
+    components = left * strengths - left.mean(axis=0) * strengths
+    return (components / components.std(axis=0).max(initial=1e-6)).astype(np.float32)
+
+
+def _precisions(centred: Floats, weights: Floats) -> Floats:
+    return (weights / (np.mean(weights * centred**2) + 1e-12)).astype(np.float32)
 
 
 def _effects_of(group: int, covariates: Covariates, coefficients: Floats) -> Floats:

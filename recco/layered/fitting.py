@@ -11,7 +11,6 @@ from recco.compute.exposure import Exposure
 from recco.compute.threads import single_threaded_blas
 from recco.compute.triples import Triples
 from recco.layered.arrivals import Arrivals
-from recco.layered.attributes import with_components
 from recco.layered.averaging import Averager
 from recco.layered.cold_start import describe_population, learn_selection
 from recco.layered.gibbs import Chain, Log
@@ -26,8 +25,10 @@ from recco.layered.stacking import stacked
 from recco.layered.weights import in_units, weight_unit
 from recco.progress import Advance, ignore
 
-WITNESS_RATINGS, WITNESS_USERS = 200_000, 4000
+WITNESS_RATINGS, WITNESS_USERS = 200_000, 10_000
 """About as many as are asked whether the neighbour correction has anything to add."""
+FEWEST_WITNESSED = 5
+"""A user with fewer ratings has hardly any two neighbours among them."""
 
 
 def fit_posterior(
@@ -87,8 +88,7 @@ def _sample(
     exposures = Exposure.fit_both(categories, settings.n_features, settings.svd_iterations)
     recipes, features = zip(*map(ImplicitFeatures.fit, exposures, sides), strict=True)
 
-    known = tuple(map(with_components, features, covariates, (rng, rng)))
-    log = Log(categories, ratings.weights, ratings.times, ordinal, offsets, known, covariates)
+    log = Log(categories, ratings.weights, ratings.times, ordinal, offsets, features, covariates)
     chain = Chain(log, with_coclusters_if_they_pay(log, settings, rng), rng)
     averager = Averager(chain, categories, rng)
     for sweep in range(settings.n_sweeps):
@@ -114,5 +114,9 @@ def _sample(
     posterior = Posterior(
         1.0, usual, users, items, trend, ordinal, neighbourhood, corrections, Stacking()
     )
-    step = max(len(ratings) // WITNESS_RATINGS, ratings.n_rows // WITNESS_USERS) + 1
-    return posterior, arrivals, chain.residuals(ratings, np.arange(0, ratings.n_rows, step))
+    return posterior, arrivals, chain.residuals(ratings, _witnesses(ratings.counts))
+
+
+def _witnesses(counts: Ints) -> Ints:
+    users = np.flatnonzero(counts >= min(FEWEST_WITNESSED, counts.max()))
+    return users[:: max(counts[users].sum() // WITNESS_RATINGS, len(users) // WITNESS_USERS) + 1]

@@ -12,6 +12,7 @@ from recco.compute.arrays import Floats, Ints
 from recco.compute.covariates import Covariates
 from recco.compute.threads import row_chunks, together
 from recco.compute.triples import Triples
+from recco.layered.attributes import telling_components
 from recco.layered.interactions import InteractionTerm
 from recco.layered.levels import Axis, Levels, time_axes
 from recco.layered.ordinal import LATENT_SPREAD, OrdinalScale
@@ -133,9 +134,9 @@ class Chain:
 
     def sweep(self) -> None:
         self._redraw(self.users, self.items, self.tables, self.n_sweeps)
-        # Half way through the burn-in, the residuals can tell which interactions are left over.
+        # Half way through the burn-in, the draw can tell which attributes matter.
         if self.n_sweeps == int(self.settings.burn_in * self.settings.n_sweeps / 2):
-            self._add_interactions()
+            self._choose_attributes()
         if self.n_sweeps % self.settings.context_period == 0:
             self.users.redraw_context(self.cells)
             self.items.redraw_context(self.cells)
@@ -172,8 +173,13 @@ class Chain:
                     rows[n], len(side.counts), log.times, axes[n], log.covariates[n], self.rng
                 )
 
-    def _add_interactions(self) -> None:
+    def _choose_attributes(self) -> None:
         for n, side in enumerate((self.users, self.items)):
+            if own := self.log.covariates[n]:
+                linear = side.state.traits[:, : self.settings.rank + 1]
+                side.trait_prior.add_features(
+                    telling_components(own, linear, side.counts, self.rng)
+                )
             if others := self.log.covariates[1 - n]:
                 pair = self.log.categories.rows, self.log.categories.columns
                 side.interactions = InteractionTerm(

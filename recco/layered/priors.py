@@ -44,6 +44,11 @@ class TraitPrior:
         self.coefficient_spreads = spreads * COEFFICIENT_SHARE
         self.coefficient_precision = np.diag(self.coefficient_spreads**-2.0)
 
+    def add_features(self, added: Floats) -> None:
+        self.features = np.hstack([self.features, added])
+        self.gram = exact_gram(self.features)
+        self.feature_precisions = np.append(self.feature_precisions, np.ones(added.shape[1]))
+
     def of_offsets(self, traits: Floats) -> tuple[Floats, float]:
         """The prior means and the precision of the offsets, given the other traits."""
         slopes = (self.precision[0] / self.precision[0, 0]).astype(np.float32)

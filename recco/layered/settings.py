@@ -24,6 +24,8 @@ SWEEPS = {1e3: 80, 3e4: 320, 1e5: 320, 1e6: 220, 1e7: 100, 1e8: 60}
 SHALLOW_WORK, SHALLOW_SWEEPS = 5e8, 70
 """Factors are what mixes slowly. A shallow log has little use for them, so its chain ends after
 this much work, in ratings, though not before this many sweeps."""
+ATTRIBUTE_WORK = 1.4
+"""Attributes bring many more coefficients, whose means need more draws."""
 ROW_COST = 60
 """A row's fixed work in a sweep, in ratings."""
 FEWEST_SWEEPS = 4
@@ -67,7 +69,7 @@ class ChainSettings:
     gap_spread: float = 0.25
 
     @classmethod
-    def choose(cls, ratings: Triples, effort: float) -> ChainSettings:
+    def choose(cls, ratings: Triples, effort: float, has_attributes: bool = False) -> ChainSettings:
         size, depth = len(ratings), depth_of(ratings)
         rank = max(rank for least, rank in RANKS.items() if depth >= least)
         is_deep = depth >= max(RANKS)
@@ -75,7 +77,8 @@ class ChainSettings:
             rank = HIGH_RANK
         n_sweeps = float(np.interp(math.log(size), np.log(list(SWEEPS)), list(SWEEPS.values())))
         if not is_deep:
-            affordable = SHALLOW_WORK / (size + ROW_COST * sum(ratings.shape))
+            work = SHALLOW_WORK * (ATTRIBUTE_WORK if has_attributes else 1)
+            affordable = work / (size + ROW_COST * sum(ratings.shape))
             n_sweeps = min(n_sweeps, max(affordable, SHALLOW_SWEEPS))
         widest = max(NARROWEST, CELLS_IN_A_TABLE // sum(ratings.shape))
         n_features = FEWEST_FEATURES + round(size**0.5 / ROOT_RATINGS_PER_FEATURE)

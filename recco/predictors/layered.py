@@ -94,7 +94,9 @@ class LayeredPredictor(ProbabilisticPredictor[Posterior]):
         return table.iloc[np.argsort(-total.to_numpy(), kind="stable")].reset_index(drop=True)
 
     def _settings(self, ratings: Ratings) -> ChainSettings:
-        return ChainSettings.choose(ratings.triples, check_number("effort", self.effort, 0.01, 100))
+        effort = check_number("effort", self.effort, 0.01, 100)
+        has_attributes = bool(ratings.user_covariates or ratings.item_covariates)
+        return ChainSettings.choose(ratings.triples, effort, has_attributes)
 
     def _fit(self, ratings: Ratings) -> Posterior:
         settings, rng = self._settings(ratings), generator(self.random_state)
