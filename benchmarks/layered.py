@@ -49,11 +49,12 @@ def run(data: Path) -> list[Measure]:
     with TemporaryDirectory() as folder:
         path = Path(folder) / "model.recco"
         model.save(path)
-        size = path.stat().st_size
+        shared_size, private_size = (file.stat().st_size for file in sorted(Path(folder).iterdir()))
     return [
         *measures,
         Measure("all threads against one", min(alone) / min(shared), "x", at_least=1.6),
         Measure("change in RMSE on one thread", abs(alone_error - error), at_most=0),
         Measure("a million predictions", predicting / yardstick, "x SVD", at_most=0.2),
-        Measure("model file, with its ratings", size / 1e6, "MB", at_most=15),
+        Measure("shareable model file", shared_size / 1e6, "MB"),
+        Measure("private model file, with the ratings", private_size / 1e6, "MB", at_most=15),
     ]

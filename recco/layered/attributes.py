@@ -18,7 +18,7 @@ from recco.layered.regression import SparseRegression
 PRIOR, OFFSET, FACTORS = 0, 1, slice(2, None)
 """The columns of the coefficients. PRIOR is for the offset of a row whose mask is known too."""
 MAX_FACTORS, LEAST_VARIANCE = 12, 0.002
-"""Only the strongest factors are predicted, and only if they add this much to a score's variance."""
+"""Only the strongest factors are predicted, if they add this much to a score's variance."""
 N_COMPONENTS = 24
 """Enough for the broad kinds. Rarer features act on the offset alone, through their own terms."""
 N_TESTED_FACTORS, LEAST_EVIDENCE = 4, 3.0
