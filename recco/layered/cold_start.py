@@ -74,7 +74,8 @@ def describe_population(
     explained = features @ coefficients
     spreads = _prior_spreads(((traits - explained) ** 2).mean(axis=0), members, strengths)
 
-    surprises = levels - unknown.offsets - effects[:, OFFSET]
+    surprises = levels - effects[:, OFFSET]
+    surprises -= np.average(surprises, weights=members.counts)
     predicted = effects[:, FACTORS] ** 2 @ strengths[: effects[:, FACTORS].shape[1]]
     total = members.factors**2 @ strengths
     ordered = np.sort(members.counts)
@@ -132,10 +133,8 @@ def affinities(cells: Triples, factors: Floats, other_factors: Floats) -> Floats
 
 
 def _mean_surprises(own: Population, cells: Triples, columns: Ints) -> Floats:
-    """Beyond the usual surprise, and beyond what the implicit features already foresee."""
-    members = own.members
-    usual = members.counts @ members.surprises / max(members.counts.sum(), 1)
-    totals = row_sums(cells, members.surprises[:, None] - usual)[:, 0]
+    """Beyond what the implicit features already foresee."""
+    totals = row_sums(cells, own.members.surprises[:, None])[:, 0]
     return totals / np.maximum(cells.counts, 1) - own.implicit_effect(np.zeros(1), columns)
 
 

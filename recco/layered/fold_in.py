@@ -49,9 +49,8 @@ def fold_in(
         context += other.time_effects(ratings.columns, ratings.times)[0]
         context += posterior.trend.along(ratings.times).means
     pairs = ratings.columns, rows[ratings.rows]
-    if (
-        liking := interaction_effects(posterior, other_side(side), *pairs, covariates_of)
-    ) is not None:
+    liking = interaction_effects(posterior, other_side(side), *pairs, covariates_of)
+    if liking is not None:
         context += liking.sum(axis=1)
     residuals, precisions = _write_modes(posterior, side, rows, ratings, context, means, spreads)
 

@@ -22,16 +22,20 @@ BURST = 15 / 86_400
 """A user's finest tick, in days. People rate in bursts of about this length."""
 FEWEST_TICKS = 10_000
 """A user's ticks are finer than a burst where the log is too short for this many."""
+MOST_TICKS = 1e9
+"""So that a row and a tick fit in one 64-bit key."""
 ITEM_TICKS = 100
 """Over the whole log. An item's standing, and the site's, change slowly."""
 MAX_NODES = 4_000_000
 """Beyond a node a row. Past it ticks grow coarser, to bound the smoother's memory."""
+COARSENING = 8
 NODES_PER_CHUNK = 20_000
 
 START_VARIANCE = 0.02
 """Of each process, in units of the noise."""
 PSEUDO_ENERGY = 1.0
 """Added to both energies, so that a handful of nodes moves a variance little."""
+IS_DRIFT = (np.arange(N_STATES) > 0).astype(np.float32)
 
 
 class Axis(NamedTuple):
@@ -58,9 +62,8 @@ def time_axes(times: Floats) -> tuple[Axis, Axis, Axis]:
         distinct = np.array([times.min(), times.max()])
     # The middle sets the span, so that a stray date in 1970 does not.
     span = float(np.ptp(np.quantile(distinct, [0.01, 0.99])))
-    tick = max(
-        float(np.diff(distinct).min()), min(BURST, span / FEWEST_TICKS), float(np.ptp(times)) * 1e-9
-    )
+    step, extent = float(np.diff(distinct).min()), float(np.ptp(times))
+    tick = max(step, min(BURST, span / FEWEST_TICKS), extent / MOST_TICKS)
     slow_tick = max(tick, span / ITEM_TICKS)
     return (
         Axis.between(tick, tick, span / 4),
@@ -93,7 +96,7 @@ class Process:
             return kalman.smooth_rows(self.starts[first : stop + 1], *state, stream)
 
         self._refit_variances(*np.sum(parallel_map(smooth, self.jobs), axis=0)[:, 1:])
-        before, self.drift = self.drift, self.drawn @ np.sign(np.arange(N_STATES, dtype=np.float32))
+        before, self.drift = self.drift, self.drawn @ IS_DRIFT
         return self.drift - before
 
     def record(self) -> None:
@@ -198,7 +201,7 @@ class Levels:
         rows = self.of_ratings
         nodes = Nodes.of(rows, times, axis.resolution, self.n_rows)
         while len(nodes.ticks) > MAX_NODES + self.n_rows:
-            tick = 8 * axis.resolution
+            tick = COARSENING * axis.resolution
             axis = Axis.between(tick, tick, axis.resolution * axis.time_scales[-1])
             nodes = Nodes.of(rows, times, tick, self.n_rows)
         self.of_ratings, self.rows = nodes.of_ratings, rows_of(nodes.counts)

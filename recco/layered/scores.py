@@ -21,9 +21,8 @@ def latent_scores(
     for side, rows, columns in sides:
         own, other = posterior.sides(side)
         scores += own.look_up("offsets", rows) + _choice_effect(own, rows, other, columns)
-        if (
-            effects := interaction_effects(posterior, side, rows, columns, covariates_of)
-        ) is not None:
+        effects = interaction_effects(posterior, side, rows, columns, covariates_of)
+        if effects is not None:
             scores += effects.sum(axis=1)
         variances += own.interactions.unexplained
         if query.times is None or not posterior.knows_time:
