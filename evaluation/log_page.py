@@ -19,8 +19,8 @@ PAGE = """\
 Made by `python -m evaluation.logs DATA`: default settings, seed 0, one run a cell. The best of each
 set is in bold, and a dash was not run or does not apply.
 [datasets/README.md](../../datasets/README.md#logs-with-times-and-attributes) has the sets and their
-cuts. The first five [shaped recco's defaults](../../docs/defaults.md). The last column of a table is
-the geometric mean, over its sets, of a model's score divided by the best peer's.
+cuts. The first five [shaped recco's defaults](../../docs/defaults.md). The last column of a table
+is the geometric mean, over its sets, of a model's score divided by the best peer's.
 
 Every model sees the times and predicts each test rating at its own time. `+attributes` also sees
 the tables of users and items, and `+noise` sees them with twenty useless columns added for the
