@@ -82,5 +82,5 @@ def recommend(
         from recco.interop.dask import ShardedLog, connect, recommend_all
 
         with connect(dask):
-            log = ShardedLog.read(ratings, **reading.log_options) if ratings else None
-            write_lists(recommend_all(model, log, n, **options), title, output)
+            log = ratings and ShardedLog.read(ratings, keeps_times=True, **reading.log_options)
+            write_lists(recommend_all(model, log or None, n, **options), title, output)

@@ -39,8 +39,11 @@ class ShardedLog:
     cells: ShardedCells
 
     @classmethod
-    def read(cls, source: Any, **options: Any) -> ShardedLog:
-        """From a Dask frame or from files, with the options and rules of `read_ratings`."""
+    def read(cls, source: Any, *, keeps_times: bool = False, **options: Any) -> ShardedLog:
+        """From a Dask frame or from files, with the options and rules of `read_ratings`.
+
+        Lists need the ratings' times, at 8 bytes each; a fit does not.
+        """
         if isinstance(source, cls):
             return source
         rules = {name: options[name] for name in Rules.__annotations__ if name in options}
@@ -63,7 +66,7 @@ class ShardedLog:
             )
         user_ids.refuse_mangled("user")  # two spellings of an id may lie in two shards
         item_ids.refuse_mangled("item")
-        cells = keep([later(partial(_as_cells, item_ids), shard) for shard in shards])
+        cells = keep([later(partial(_as_cells, item_ids, keeps_times), shard) for shard in shards])
         sharded = ShardedCells(DaskShards(cells), [o.counts for o in outlines], len(item_ids))
         scale = _scale(outlines, sharded.n_stored, as_scale(rules.get("scale")))
         return cls(user_ids, item_ids, scale, intake, cells, sharded)
@@ -193,9 +196,10 @@ def _outline(shard: Ratings) -> _Outline:
     )
 
 
-def _as_cells(item_ids: Ids, shard: Ratings) -> TripleCells:
+def _as_cells(item_ids: Ids, keeps_times: bool, shard: Ratings) -> TripleCells:
     """Both lists of items are in the same order, so renumbering keeps the cells sorted."""
-    triples, items = shard.triples, item_ids.locate(shard.item_ids, "item")
+    triples = shard.timed_triples if keeps_times else shard.triples
+    items = item_ids.locate(shard.item_ids, "item")
     return TripleCells(replace(triples, columns=items[triples.columns], n_columns=len(item_ids)))
 
 

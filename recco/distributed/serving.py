@@ -23,8 +23,10 @@ from recco.distributed.tasks import in_turn, keep, later, worker_count
 from recco.errors import ReccoError
 from recco.io.logs import PAIRS, pair_batches
 from recco.ratings import Ids, Ratings
+from recco.ratings.log import DAY
 from recco.ratings.queries import query_frame
 from recco.ratings.roles import find_query
+from recco.ratings.times import TIME
 from recco.serving.choices import Choices, choices_of
 from recco.serving.contract import ListModel, Model, State
 from recco.serving.history import fitted_part, refuse_another_log
@@ -85,7 +87,7 @@ def recommend_all(
     state.refuse_unknown_users()
     # Made here, because nobody would see a worker's warning of unknown items.
     lister = Recommender(model.served_, n, rank_by=rank_by, **filters)
-    log = None if ratings is None else ShardedLog.read(ratings)
+    log = None if ratings is None else ShardedLog.read(ratings, keeps_times=True)
     if log is not None:
         refuse_another_log(log.user_ids, log.item_ids, state)
     if log is None or state.history is not None:
@@ -121,7 +123,10 @@ def _predict(dates: str | None, model: Model, piece: Piece) -> pd.DataFrame | No
 
 def _as_history(ids: tuple[Ids, Ids], users: Ints, items: Ints, cells: Triples) -> Ratings:
     """`cells`, whose rows and columns are `users` and `items`, under a model's positions."""
-    return Ratings(*ids, users[cells.rows], items[cells.columns], cells.values, cells.weights)
+    times = None if cells.times is None else (cells.times * DAY).round().astype(TIME)
+    return Ratings(
+        *ids, users[cells.rows], items[cells.columns], cells.values, cells.weights, times
+    )
 
 
 def _choices(state: State, users: Ints, items: Ints, sample: Triples) -> Choices:
@@ -139,7 +144,7 @@ def _lists_of_shard(
     shard: TripleCells,
 ) -> pd.DataFrame:
     lister, choices = kept
-    history = _as_history(ids, users, items, shard.triples).triples
+    history = _as_history(ids, users, items, shard.triples).timed_triples
     return _lists(ids[0].labels[users], lister.reading(history, choices))
 
 

@@ -26,6 +26,12 @@ def json_table(name: str, blocks: Iterator[str], kind: Kind, is_array: bool) -> 
         enumerate(_parse("".join(blocks), name, 1), 1) if is_array else _lines(name, blocks, facts)
     )
     first = list(islice(records, RECORDS_PER_BATCH))
+    if (
+        len(first) == 1
+        and isinstance(lone := first[0][1], dict)
+        and [*map(type, lone.values())] == [list]
+    ):
+        first, is_array = list(enumerate(*lone.values(), start=1)), True  # {"ratings": [...]}
     if is_array and not any(isinstance(record, dict) for _, record in first):  # ids, or rows
         rows = [
             (n, [*map(_text, r if isinstance(r, list) else [r])]) for n, r in chain(first, records)

@@ -141,6 +141,7 @@ def test_a_last_column_of_titles_may_hold_loose_commas(file):
 
 
 def test_lists_of_ids(file):
+    assert read_ids(file('{"items": ["x", "y"]}')) == ["x", "y"]
     assert read_ids(file("item\nRun, Run\nHeat\n")) == ["Run, Run", "Heat"]
     assert read_ids(file("On sale\n\nitem_id\nx\ny\n")) == ["x", "y"]
     with pytest.raises(ReccoError, match="is empty"):
