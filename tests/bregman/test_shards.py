@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,13 @@ def test_shards_fit_like_the_whole(whole_and_sharded, divergence, scheme):
     )
     np.testing.assert_allclose(sharded.objectives, whole.objectives)
     np.testing.assert_allclose(sharded.model.reconstruct(), whole.model.reconstruct(), atol=1e-7)
+
+
+def test_gathered_rows_keep_their_times():
+    triples = dense_cells(np.ones((2, 2))).triples
+    shards = ListOfShards(TripleCells(replace(triples, times=np.arange(4.0) + n)) for n in (0, 10))
+    cells = ShardedCells(shards, [shard.counts for shard in shards], 2)
+    assert cells.on_rows(np.array([1, 2]), lambda rows: rows.times.tolist()) == [2, 3, 10, 11]
 
 
 def test_shards_choose_on_the_same_sample(whole_and_sharded, monkeypatch):

@@ -1,5 +1,0 @@
-"""Moved to `recco.compute.kmeans`."""
-
-from recco.compute.kmeans import kmeans
-
-__all__ = ["kmeans"]
