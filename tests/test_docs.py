@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import recco
-from recco.cli.main import main
+from evaluation import headline
+from recco.cli.main import COMMANDS, main
 from recco.datasets import simulate
 from recco.io.output import write_table
 
@@ -54,6 +55,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_has_the_studies_figures():
+    readme = headline.README.read_text()
+    assert headline.updated(readme) == readme, "Run python -m evaluation.headline"
+    assert headline.updated(re.sub(r"\d\.\d{4}", "0.0000", readme)) == readme
+
+
+def test_every_command_has_its_section():
+    page = (ROOT / "docs" / "commands.md").read_text()
+    assert set(COMMANDS) == set(re.findall(r"^## ([a-z]+)$", page, re.M))
 
 
 def test_the_reference_has_every_public_name():
