@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evaluation.matrix_runs import RESULTS
+from evaluation.matrix_runs import RESULTS, markdown
 
 README = Path(__file__).parents[1] / "README.md"
 OURS = "recco"
@@ -42,8 +42,7 @@ def layout(title: str, table: pd.DataFrame, bold: pd.DataFrame | None = None) ->
     cells = table.map("{:.4f}".format, na_action="ignore").fillna("-")
     if bold is not None:
         cells = cells.mask(bold, "**" + cells + "**")
-    rows = [[title, *table.columns], ["---"] * (table.shape[1] + 1), *cells.itertuples()]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return markdown(cells.reset_index(names=title))
 
 
 def contest(title: str, table: pd.DataFrame, *, lower_wins: bool) -> str:
