@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from recco.compute.arrays import UNKNOWN, Floats
+from recco.choice.search import minimum
+from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.covariates import Covariates
+from recco.compute.exposure import DAMPING
 from recco.compute.records import Record, array, part
 from recco.compute.triples import Triples
 
@@ -22,18 +24,17 @@ LEAST_RELEVANCE = 0.02
 """In similarities, the weight of a column that says nothing of choices, relative to the best."""
 RARITY_POWER = 0.5
 """A match on a feature counts (the share of items that have it)^-0.5."""
-APPEAL_PENALTY = 3.0
-LOADING_PENALTY = 3.0
-"""Ridge penalties: a feature is believed by half once three items have it."""
+PENALTY = 3.0
+"""Of both regressions: a feature is believed by half once three typical items have it."""
 MAX_REGRESSED = 100_000
 """Rows, evenly spread, to which a regression is fitted."""
-N_STEPS = 25
+N_STEPS = 15
 """Of conjugate gradients. Under the ridge penalty, more change no list."""
 
 
 @dataclass(frozen=True, eq=False)
 class Regression(Record):
-    """A ridge regression of several outputs on sparse features."""
+    """A linear predictor of several outputs from sparse features, under a ridge penalty."""
 
     coefficients: Floats = array("features", "outputs")
     intercepts: Floats = array("outputs")
@@ -42,8 +43,7 @@ class Regression(Record):
     def fit(
         cls, features: sparse.csr_array, outputs: Floats, weights: Floats, penalty: float
     ) -> Regression:
-        rows = np.flatnonzero(weights)
-        rows = rows[:: 1 + len(rows) // MAX_REGRESSED]
+        rows = _some_rows(weights)
         features, outputs = features[rows], outputs[rows].astype(np.float32)
         weights = weights[rows, None].astype(np.float32)
         shares = weights[:, 0] / (weights.sum() or np.float32(1))
@@ -64,6 +64,28 @@ class Regression(Record):
             size, before = (residual**2 / diagonal).sum(axis=0), size
             direction = residual / diagonal + _ratio(size, before) * direction
         return cls(solution, shares @ (outputs - features @ solution))
+
+    @classmethod
+    def of_counts(cls, features: sparse.csr_array, counts: Floats, penalty: float) -> Regression:
+        """Predict the logarithm of a count's mean, by a Tweedie regression of power 1.5.
+
+        A list needs the hits. Least squares on log counts is led by the many obscure items, and a
+        Poisson regression by the single largest hit.
+        """
+        rows = _some_rows(counts)
+        mean = float(counts[rows].mean()) if len(rows) else 1.0
+        features, ratios = features[rows].astype(np.float64), counts[rows] / mean
+        steps = np.append(features.power(2).sum(axis=0) + penalty, len(rows) + 1) ** -0.5
+
+        def loss(point: Floats) -> tuple[float, Floats]:
+            slopes, intercept = (steps * point)[:-1], steps[-1] * point[-1]
+            roots = np.exp((features @ slopes + intercept).clip(-60, 60) / 2)
+            value = 2 * (roots + ratios / roots).sum() + penalty * (slopes @ slopes) / 2
+            errors = roots - ratios / roots
+            return value, steps * np.append(features.T @ errors + penalty * slopes, errors.sum())
+
+        best = (steps * minimum(loss, len(steps))).astype(np.float32)
+        return cls(best[:-1, None], best[-1:] + np.float32(np.log(mean)))
 
     def predict(self, features: sparse.csr_array) -> Floats:
         return features @ self.coefficients + self.intercepts
@@ -98,15 +120,13 @@ class Content(Record):
         channels = np.where(relevances > 0, np.minimum(places, N_CHANNELS - 1), UNKNOWN)
         most_raters = np.zeros(matrix.shape[1], np.float32)
         np.maximum.at(most_raters, matrix.indices, np.repeat(counts, np.diff(matrix.indptr)))
-        directions = _ratio(loadings, np.linalg.norm(loadings, axis=1, keepdims=True))
-        return cls(
-            rarities,
-            relevances[covariates.groups].astype(np.float32),
-            channels[covariates.groups].astype(np.float32),
-            most_raters,
-            Regression.fit(matrix, np.log(counts.clip(1))[:, None], is_rated, APPEAL_PENALTY),
-            Regression.fit(matrix, directions, counts / (counts + 5), LOADING_PENALTY),
-        )
+        by_feature = (own[covariates.groups].astype(np.float32) for own in (relevances, channels))
+        return cls(rarities, *by_feature, most_raters, *_regressions(matrix, counts, loadings))
+
+    def regressed(self, features: sparse.csr_array, counts: Floats, loadings: Floats) -> Content:
+        """With its regressions fitted anew, to the items whose count is not 0."""
+        appeal, directions = _regressions(features, counts, loadings)
+        return replace(self, appeal=appeal, loadings=directions)
 
     def __len__(self) -> int:
         return len(self.rarities)
@@ -132,6 +152,17 @@ class Content(Record):
         )
         most_raters = np.where(rare, 0, self.most_raters)
         return replace(self, most_raters=most_raters, appeal=appeal, loadings=loadings)
+
+
+def _regressions(
+    features: sparse.csr_array, counts: Floats, loadings: Floats
+) -> tuple[Regression, Regression]:
+    directions = _ratio(loadings, np.linalg.norm(loadings, axis=1, keepdims=True))
+    trust = counts / (counts + DAMPING)
+    return (
+        Regression.of_counts(features, counts, PENALTY),
+        Regression.fit(features, directions, trust, PENALTY),
+    )
 
 
 def _relevances(covariates: Covariates, rarities: Floats, liked: Triples) -> Floats:
@@ -161,6 +192,11 @@ def _relevances(covariates: Covariates, rarities: Floats, liked: Triples) -> Flo
         return np.zeros(n_columns)
     effects = _ratio(gains.mean(axis=0), gains.std(axis=0)) - SIGNIFICANCE / np.sqrt(len(gains))
     return _ratio(effects.clip(0), effects.max().clip(0))
+
+
+def _some_rows(weights: Floats) -> Ints:
+    rows = np.flatnonzero(weights)
+    return rows[:: 1 + len(rows) // MAX_REGRESSED]
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

@@ -61,7 +61,7 @@ class Evidence(Record):
     """The share of the log behind all but `popularity`. Features are in that sample's units."""
 
     @classmethod
-    def fit(cls, cells: Triples, covariates: Covariates | None, *, links: bool = True) -> Evidence:
+    def fit(cls, cells: Triples, covariates: Covariates | None) -> Evidence:
         """`covariates` have a row for each column of `cells`."""
         popularity = Popularity.fit(cells)
         mean = float(np.average(cells.values, weights=cells.weights))
@@ -71,12 +71,10 @@ class Evidence(Record):
         squares = (exposure.project(cells) ** 2 / (cells.counts[:, None] + DAMPING)).sum(axis=0)
         loadings = (exposure.loadings * _taper(squares)).astype(np.float32)
 
-        together = in_sequence = Links.none(cells.n_columns)
-        if links:
-            histories = Histories(cells, popularity.clock.ages_of(cells), mean, spread)
-            together = Links.fit(histories, TOGETHER)
-            if popularity.clock.is_running:
-                in_sequence = Links.fit(histories, IN_SEQUENCE)
+        histories = Histories(cells, popularity.clock.ages_of(cells), mean, spread)
+        together, in_sequence = Links.fit(histories, TOGETHER), Links.none(cells.n_columns)
+        if popularity.clock.is_running:
+            in_sequence = Links.fit(histories, IN_SEQUENCE)
 
         if covariates is None:
             nothing = sparse.csr_array((cells.n_columns, 0), dtype=np.float32)
@@ -151,18 +149,23 @@ class Candidates:
     features: sparse.csr_array | None
     """The covariates of all the items of `evidence`."""
     items: Ints
-    are_new: bool
+    rate_weights: Floats | None
+    """The mix of `Popularity.shares` for items with ratings. None for new items."""
 
-    def item_features(self, rate_weights: Floats) -> Floats:
+    @property
+    def are_new(self) -> bool:
+        return self.rate_weights is None
+
+    def item_features(self) -> Floats:
         """(items, ITEM_FEATURES). A new item has only the count that its attributes predict."""
         popularity, share = self.evidence.popularity, self.evidence.sampled_share
         features = np.zeros((len(self.items), len(ITEM_FEATURES)), np.float32)
-        if self.are_new:
+        if self.rate_weights is None:
             appeal = self.evidence.content.appeal.predict(self._own_features)[:, 0]
             features[:, 0] = features[:, 1] = appeal
         else:
             counts = popularity.counts[self.items]
-            rates = popularity.shares()[self.items] @ rate_weights * popularity.log_size
+            rates = popularity.shares()[self.items] @ self.rate_weights * popularity.log_size
             features[:, 0] = np.log(share * rates + RATE_PRIOR * HALF_LIVES[-1])
             features[:, 1] = np.log(share * counts + RATE_PRIOR)
             if popularity.clock.is_running:

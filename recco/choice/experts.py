@@ -9,14 +9,14 @@ one expert serve bestsellers and another the long tail.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from recco.choice.evidence import ITEM_FEATURES, SIGNALS
 from recco.choice.histories import USER_FEATURES
+from recco.choice.search import minimum
 from recco.compute.arrays import Floats, Ints
 from recco.compute.records import Record, array
 from recco.errors import ReccoError
@@ -42,7 +42,6 @@ HEAD_POWER = 0.6
 the tail. A list shows only the head."""
 SIGNAL_FLOOR = 0.05
 """A signal's scale, as a share of its size-biased mean. Below that it counts as absent."""
-MAX_STEPS = 50
 MAX_EXPONENT = 30.0
 CELLS_PER_TILE = 32_768
 """Rates are worked out in tiles that stay in the cache."""
@@ -60,9 +59,15 @@ class ChoiceSets:
     taken: Floats
     """1 or 0."""
 
-    @property
-    def rows(self) -> Ints:
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+    @classmethod
+    def joined(cls, parts: list[ChoiceSets]) -> ChoiceSets:
+        sizes = np.concatenate([np.diff(part.starts) for part in parts])
+        return cls(
+            np.concatenate([[0], np.cumsum(sizes)]),
+            np.hstack([part.inputs for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            np.concatenate([part.taken for part in parts]),
+        )
 
     def totals(self, values: Floats) -> Floats:
         """The sum over each user's cells. Every user has some."""
@@ -148,12 +153,6 @@ def head_loss(chances: Floats, weights: Floats, taken: Floats) -> tuple[float, F
     claim, earning = float(claimed.sum(dtype=float)), float(earned.sum(dtype=float))
     loss = np.log(claim) / (1 + HEAD_POWER) - np.log(earning) / HEAD_POWER
     return float(loss), claimed / claim - earned / earning
-
-
-def minimum(loss: Callable[[Floats], tuple[float, Floats]], size: int) -> Floats:
-    """Where a loss with a gradient is least, starting from zeros."""
-    options = {"maxiter": MAX_STEPS, "ftol": 1e-5}
-    return minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options).x
 
 
 def _expert_rates(weights: Floats, inputs: Floats) -> Floats:

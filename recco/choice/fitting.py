@@ -1,8 +1,8 @@
 """Learning the choice model inside its own log.
 
-Part of the log is held out: its latest tenth if it has times, or else a random tenth, and for the
-sake of new items all the ratings of some items. Evidence from the rest is weighed by how well it
-foretells that part. The evidence is then gathered again, from the whole log.
+Part of the log is held out: its latest tenth if it has times, or else a random tenth. Evidence from
+the rest is weighed by how well it foretells that part. For the sake of new items, whole items are
+withheld in the same way. Lists are then made from the evidence of the whole log.
 """
 
 from __future__ import annotations
@@ -14,12 +14,12 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 
 from recco.choice.evidence import Candidates, Evidence
-from recco.choice.experts import Experts, head_loss, minimum
-from recco.choice.histories import USER_FEATURES
+from recco.choice.experts import ChoiceSets, Experts, head_loss
 from recco.choice.model import ChoiceModel
 from recco.choice.popularity import HALF_LIVES, Popularity
 from recco.choice.sampling import choice_sets
-from recco.compute.arrays import Bools, Floats
+from recco.choice.search import minimum
+from recco.compute.arrays import UNKNOWN, Bools, Floats
 from recco.compute.covariates import Covariates
 from recco.compute.threads import single_threaded_blas
 from recco.compute.triples import Triples
@@ -27,8 +27,10 @@ from recco.compute.triples import Triples
 HELD_SHARE = 0.1
 LARGEST_HELD_SHARE = 0.6
 """If so much of the log shares its latest time, the times cannot cut it and are not used."""
-WITHHELD_SHARE = 0.2
-"""Of the items, to stand for new ones."""
+N_FOLDS = 5
+"""A fifth of the items at a time is withheld, to stand for new ones."""
+ENOUGH_WITHHELD = 3000
+"""Items, after which no further fold is needed. Fewer hold too few hits to learn from."""
 FEWEST_USERS = 10
 """With fewer users in the held-out part, the experts stay at their prior."""
 
@@ -57,31 +59,33 @@ def fit_choices(cells: Triples, covariates: Covariates | None = None) -> ChoiceM
     if covariates is not None and covariates.matrix.shape[1] == 0:
         covariates = None
     features = None if covariates is None else covariates.matrix
-    sample = cells
-    if len(cells) > MAX_CELLS:
-        users = rng.random(cells.n_rows) < MAX_CELLS / len(cells)
-        users[cells.counts.argmax()] = True  # so that it is never empty
-        sample = cells.take_rows(np.flatnonzero(users))
-    is_held = _latest(sample)
-    if is_held is None:
+    sample = _some_users(cells, rng)
+    if (is_held := _latest(sample)) is None:
         sample, cells = replace(sample, times=None), replace(cells, times=None)
         is_held = rng.random(len(sample), np.float32) < HELD_SHARE
 
     with single_threaded_blas():
-        whole = Cut(
-            sample, sample.select(np.zeros(len(sample), bool)), Evidence.fit(sample, covariates)
-        )
-        cut = _cut(sample, is_held, ~is_held, covariates, links=True) or whole
+        evidence = Evidence.fit(sample, covariates)
+        cut = whole = Cut(sample, sample.select(np.zeros(len(sample), bool)), evidence)
+        if np.count_nonzero((held := sample.select(is_held)).counts) >= FEWEST_USERS:
+            past = sample.select(~is_held)
+            cut = Cut(past, held, Evidence.fit(past, covariates))
         rate_weights = _rate_weights(cut)
-        is_rated = cut.evidence.popularity.counts > 0
-        rated = new = _experts(cut, features, is_rated, rate_weights, rng, are_new=False)
-        if covariates is not None:
-            new = _experts_for_new_items(whole, is_held, covariates, rate_weights, rng)
-        evidence = whole.evidence
-        if len(sample) < len(cells):
-            share = len(sample) / len(cells)
-            evidence = replace(evidence, popularity=Popularity.fit(cells), sampled_share=share)
+        rated = new = _experts_for_rated_items(cut, features, rate_weights, rng)
+        if features is not None:
+            new = _experts_for_new_items(whole if sample.times is None else cut, features, rng)
+    if len(sample) < len(cells):
+        share = len(sample) / len(cells)
+        evidence = replace(evidence, popularity=Popularity.fit(cells), sampled_share=share)
     return ChoiceModel(evidence, rate_weights, rated, new)
+
+
+def _some_users(cells: Triples, rng: np.random.Generator) -> Triples:
+    if len(cells) <= MAX_CELLS:
+        return cells
+    users = rng.random(cells.n_rows) < MAX_CELLS / len(cells)
+    users[cells.counts.argmax()] = True  # so that the sample is never empty
+    return cells.take_rows(np.flatnonzero(users))
 
 
 def _latest(cells: Triples) -> Bools | None:
@@ -96,16 +100,6 @@ def _latest(cells: Triples) -> Bools | None:
     ):
         return after if after.sum() >= HELD_SHARE**2 * len(dated) else None
     return since
-
-
-def _cut(
-    cells: Triples, is_held: Bools, is_past: Bools, covariates: Covariates | None, *, links: bool
-) -> Cut | None:
-    held = cells.select(is_held)
-    if np.count_nonzero(held.counts) < FEWEST_USERS or not is_past.any():
-        return None
-    past = cells.select(is_past)
-    return Cut(past, held, Evidence.fit(past, covariates, links=links))
 
 
 def _rate_weights(cut: Cut) -> Floats:
@@ -129,44 +123,55 @@ def _rate_weights(cut: Cut) -> Floats:
     return softmax(pace * minimum(loss, len(HALF_LIVES) + 2))
 
 
-def _experts_for_new_items(
-    whole: Cut,
-    is_held: Bools,
-    covariates: Covariates,
-    rate_weights: Floats,
-    rng: np.random.Generator,
+def _experts_for_rated_items(
+    cut: Cut, features: sparse.csr_array | None, rate_weights: Floats, rng: np.random.Generator
 ) -> Experts:
-    """Items that first appear after a forward cut are new too, and show how launches fare."""
-    cells = whole.past
-    withheld = (rng.random(cells.n_columns) < WITHHELD_SHARE)[cells.columns]
-    is_past = ~withheld if cells.times is None else ~withheld & ~is_held
-    is_new = np.bincount(cells.columns[is_past], minlength=cells.n_columns) == 0
-    is_new &= cells.column_counts > 0
-    # Without times all ratings of a withheld item are used, and its rate is scaled down after.
-    is_taken = is_new[cells.columns] & (is_held | (cells.times is None))
-    cut = _cut(cells, is_taken, is_past, covariates, links=False)
-    if cut is None:
-        cut, is_new = whole, cells.column_counts > 0
-    experts = _experts(cut, covariates.matrix, is_new, rate_weights, rng, are_new=True)
-    if cells.times is not None or cut is whole:
-        return experts
-    return experts.times(np.append(np.zeros(len(USER_FEATURES)), np.log(HELD_SHARE)))
+    is_rated = cut.evidence.popularity.counts > 0
+    cut = replace(cut, held=cut.held.select(is_rated[cut.held.columns]))
+    sets = _sets(cut, features, is_rated, rate_weights, MAX_USERS, rng)
+    return Experts.fit(sets, is_timed=cut.past.times is not None).times(_activity(cut, 1.0))
 
 
-def _experts(
+def _experts_for_new_items(
+    cut: Cut, features: sparse.csr_array, rng: np.random.Generator
+) -> Experts:
+    """With times, the withheld items' latest ratings are foretold, and without them, all.
+
+    Items that first appear after a forward cut are among them, and show how launches fare.
+    """
+    held, share = (cut.held, 1.0) if len(cut.held) else (cut.past, HELD_SHARE)
+    evidence, counts = cut.evidence, cut.evidence.popularity.counts
+    is_taken = (counts > 0) | (held.column_counts > 0)
+    folds = np.where(is_taken, rng.permutation(len(counts)) % N_FOLDS, UNKNOWN)
+    n_folds = min(-(-ENOUGH_WITHHELD * N_FOLDS // int(is_taken.sum())), N_FOLDS)
+    parts = []
+    for is_new in (folds == fold for fold in range(n_folds)):
+        taken = held.select(is_new[held.columns])
+        if np.count_nonzero(taken.counts) >= FEWEST_USERS:
+            content = evidence.content.regressed(features, counts * ~is_new, evidence.loadings)
+            past = cut.past.select(~is_new[cut.past.columns])
+            fold = Cut(past, taken, replace(evidence, content=content))
+            parts.append(_sets(fold, features, is_new, None, MAX_USERS // n_folds, rng))
+    if not parts:
+        untested = replace(cut, held=held.select(np.zeros(len(held), bool)))
+        parts, share = [_sets(untested, features, is_taken, None, MAX_USERS, rng)], share * N_FOLDS
+    activity = _activity(replace(cut, held=held), share / N_FOLDS)
+    return Experts.fit(ChoiceSets.joined(parts), is_timed=False).times(activity)
+
+
+def _sets(
     cut: Cut,
     features: sparse.csr_array | None,
     is_offered: Bools,
-    rate_weights: Floats,
+    rate_weights: Floats | None,
+    n_users: int,
     rng: np.random.Generator,
-    *,
-    are_new: bool,
-) -> Experts:
-    held = cut.held.select(is_offered[cut.held.columns])
+) -> ChoiceSets:
+    """The choices of some users among the offered items, which are new if there are no rates."""
     n_items = min(int(is_offered.sum()), MAX_CANDIDATES)
-    users = np.flatnonzero(held.counts if len(held) else cut.past.counts)
-    users = np.sort(rng.permutation(users)[: min(MAX_USERS, MAX_PAIRS // n_items)])
-    taken = held.take_rows(users)
+    users = np.flatnonzero(cut.held.counts if len(cut.held) else cut.past.counts)
+    users = np.sort(rng.permutation(users)[: min(n_users, MAX_PAIRS // n_items)])
+    taken = cut.held.take_rows(users)
 
     chances = is_offered.astype(float)
     if is_offered.sum() > MAX_CANDIDATES:
@@ -174,23 +179,19 @@ def _experts(
         chances = np.minimum(chances * MAX_CANDIDATES / chances.sum(), 1)
         chances[taken.columns] = 1
     items = np.flatnonzero(rng.random(len(chances)) < chances).astype(np.int32)
-    candidates = Candidates(cut.evidence, features, items, are_new)
-    sets = choice_sets(
-        candidates, rate_weights, chances[items], cut.past.take_rows(users), taken, rng
-    )
-    experts = Experts.fit(sets, is_timed=cut.past.times is not None and not are_new)
-    return experts.times(_activity(cut, held))
+    candidates = Candidates(cut.evidence, features, items, rate_weights)
+    return choice_sets(candidates, chances[items], cut.past.take_rows(users), taken, rng)
 
 
-def _activity(cut: Cut, held: Triples) -> Floats:
-    """A Poisson regression of how many items a user goes on to take, on the user's features.
+def _activity(cut: Cut, share: float) -> Floats:
+    """A Poisson regression of `share` of what a user goes on to take, on the user's features.
 
     It leaves the order of a user's list alone, and lets an audience compare users.
     """
     users = np.flatnonzero(cut.past.counts)
     users = users[:: 1 + len(users) // MAX_CANDIDATES]
     features = cut.evidence.histories(cut.past.take_rows(users)).features().astype(np.float64)
-    centres, counts = features.mean(axis=0), held.counts[users]
+    centres, counts = features.mean(axis=0), cut.held.counts[users]
     features -= centres
     total = counts.sum() + 1
 
@@ -200,4 +201,6 @@ def _activity(cut: Cut, held: Triples) -> Floats:
         return value, (softmax(exponents) - counts / total) @ features + slopes / total
 
     slopes = minimum(loss, len(centres))
-    return np.append(slopes, np.log(total) - logsumexp(features @ slopes) - centres @ slopes)
+    return np.append(
+        slopes, np.log(share * total) - logsumexp(features @ slopes) - centres @ slopes
+    )

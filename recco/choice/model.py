@@ -62,8 +62,9 @@ class Scorer:
         self._groups = []
         for are_new, experts in ((False, model.rated), (True, model.new)):
             if len(places := np.flatnonzero(is_new[items] == are_new)):
-                candidates = Candidates(evidence, features, items[places], are_new)
-                terms = experts.item_terms(candidates.item_features(model.rate_weights))
+                rate_weights = None if are_new else model.rate_weights
+                candidates = Candidates(evidence, features, items[places], rate_weights)
+                terms = experts.item_terms(candidates.item_features())
                 terms -= np.float32(np.log(crowding) * are_new)
                 self._groups.append((places, candidates, experts, terms))
                 candidates.prepare()

@@ -19,14 +19,13 @@ TAKEN = -1.0
 
 def choice_sets(
     candidates: Candidates,
-    rate_weights: Floats,
     item_chances: Floats,
     past: Triples,
     taken: Triples,
     rng: np.random.Generator,
 ) -> ChoiceSets:
     """Each user's taken items, and others drawn where the rate is likely to be high."""
-    item_features = candidates.item_features(rate_weights)
+    item_features = candidates.item_features()
     popular = softmax(item_features[:, 0]) + softmax(item_features[:, 1] / 2) / 2
     places = np.full(past.n_columns, UNKNOWN)
     places[candidates.items] = np.arange(len(candidates.items))

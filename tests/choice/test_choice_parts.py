@@ -176,10 +176,10 @@ def test_a_sample_stands_for_all_the_unseen_items():
     rng = np.random.default_rng(0)
     mask = rng.random((200, 600)) < 0.3 / np.sqrt(np.arange(1, 601))
     taken = ~mask & (rng.random(mask.shape) < 0.005)
-    candidates = Candidates(Evidence.fit(as_cells(mask), None), None, np.arange(600), False)
-    sets = choice_sets(
-        candidates, np.full(6, 1 / 6), np.ones(600), as_cells(mask), as_cells(taken), rng
+    candidates = Candidates(
+        Evidence.fit(as_cells(mask), None), None, np.arange(600), np.full(6, 1 / 6)
     )
+    sets = choice_sets(candidates, np.ones(600), as_cells(mask), as_cells(taken), rng)
     assert sets.totals(sets.taken).tolist() == taken.sum(axis=1).tolist()
     assert len(sets.weights) < mask.size / 4
     assert sets.weights.sum() == pytest.approx((~mask).sum(), rel=0.03)
