@@ -1,4 +1,4 @@
-"""Serving on ml-1m: how well and how fast new users are added and top-10 lists are made."""
+"""How well and how fast new users are added and top-10 lists are made, mostly on ml-1m."""
 
 import tempfile
 from functools import partial
@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import recco
-from benchmarks.timing import Measure, seconds, split, svd_seconds
-from recco import LayeredPredictor, Ratings
+from benchmarks.timing import Measure, peak_bytes, seconds, split, svd_seconds
+from recco import BiasPredictor, LayeredPredictor, Ratings
+from recco.choice.fitting import fit_choices
 from recco.compute.arrays import Bools
 from recco.compute.threads import single_threaded_blas
 from recco.evaluation.ranking_metrics import ranking_scores
@@ -21,7 +22,14 @@ LIKED = 4
 def run(data: Path) -> list[Measure]:
     train, test = split(data, "ml-1m")
     model = LayeredPredictor(random_state=0).fit(train)
-    return [*new_users(model, train, test, svd_seconds(data)), *top_ten(model, train, test)]
+    refit = svd_seconds(data)
+    learning = seconds(lambda: fit_choices(train.triples), repeats=2)
+    return [
+        *new_users(model, train, test, refit),
+        *top_ten(model, train, test),
+        Measure("learning the choice model", learning, "s", at_most=refit),
+        *large_catalogue(),
+    ]
 
 
 def new_users(full: LayeredPredictor, train: Ratings, test: Ratings, refit: float) -> list[Measure]:
@@ -67,12 +75,32 @@ def top_ten(model: LayeredPredictor, train: Ratings, test: Ratings) -> list[Meas
     theirs = min(theirs, seconds(their_lists))
     listing = seconds(model.recommend)
     return [
-        Measure("nDCG@10, `layered`", ours, at_least=max(implicit, 1.5 * popular)),
+        Measure("nDCG@10, `layered`", ours, at_least=max(implicit, 1.5 * popular, 0.30)),
         Measure("nDCG@10, `layered` by rating alone", plain),
         Measure("nDCG@10, `implicit.als`", implicit),
         Measure("nDCG@10, `popular`", popular),
         Measure("top-10 for all users, implicit's own `recommend`", theirs, "s"),
         Measure("top-10 for all users, `layered`", listing, "s", at_most=2 * theirs),
+    ]
+
+
+def large_catalogue(n_items: int = 1_000_000, n_ratings: int = 10_000_000) -> list[Measure]:
+    """A simulated log with times, in which every item is rated and a few are rated a lot."""
+    rng = np.random.default_rng(0)
+    popular = (n_items * rng.random(n_ratings - n_items) ** 4).astype(int)
+    items = np.concatenate([np.arange(n_items), popular])
+    users = rng.integers(0, n_ratings // 20, n_ratings)
+    _, distinct = np.unique(users * n_items + items, return_index=True)
+    times = np.datetime64("2020-01-01") + rng.integers(0, 10**8, len(distinct)).astype("m8[s]")
+    stars = rng.integers(1, 6, len(distinct))
+    ratings = Ratings.from_arrays(users[distinct], items[distinct], stars, times=times)
+    model, n_listed = BiasPredictor().fit(ratings), 200
+    first = seconds(lambda: model.recommend(0), repeats=1)
+    listing = seconds(lambda: model.recommend(range(n_listed)), repeats=1) / n_listed
+    return [
+        Measure(f"the first list, of {n_items:,} items and {n_ratings:,} ratings", first, "s"),
+        Measure("each further list", 1000 * listing, "ms"),
+        Measure("peak memory", peak_bytes() / 1e9, "GB"),
     ]
 
 

@@ -33,11 +33,11 @@ PRIOR_MEANS = (
 """Where each expert starts, and where it stays on a log too small to say otherwise."""
 PRIOR_PRECISIONS = dict.fromkeys(INPUTS, 3.0) | dict.fromkeys(ITEM_FEATURES, 30.0) | {"constant": 1}
 """In users' worth of evidence."""
-TREND_PRECISION = 150.0
-"""That of the items' features where there are times. One cut holds only a few rises and falls,
+TREND_PRECISION = 250.0
+"""That of the items' features where there are times. A cut holds only a few rises and falls,
 however many users take part in them."""
 
-HEAD_POWER = 0.6
+HEAD_POWER = 0.75
 """The power of the density-power score. At 0 it is the log-likelihood, which spends its effort on
 the tail. A list shows only the head."""
 SIGNAL_FLOOR = 0.05

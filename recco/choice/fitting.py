@@ -25,6 +25,10 @@ from recco.compute.threads import single_threaded_blas
 from recco.compute.triples import Triples
 
 HELD_SHARE = 0.1
+FURTHER_SHARES = (0.05, 0.2)
+"""More forward cuts. One alone holds too few rises and falls to tell a rule from an accident."""
+CUT_BUDGET = 2_000_000
+"""Ratings in all the cuts together, past which a log gets no further one."""
 LARGEST_HELD_SHARE = 0.6
 """If so much of the log shares its latest time, the times cannot cut it and are not used."""
 N_FOLDS = 5
@@ -36,11 +40,11 @@ FEWEST_USERS = 10
 
 MAX_CELLS = 20_000_000
 """A larger log gives its popularity from all ratings, and the rest from a sample of its users."""
-MAX_USERS = 2500
+MAX_USERS = 3000
 MAX_CANDIDATES = 40_000
 MAX_PAIRS = 30_000_000
 """Bounds on the users and items whose signals are worked out to fit the experts."""
-RATE_PRECISION = 0.2
+RATE_PRECISION = 1.0
 """Of the prior on the logarithms of the rates' weights, in users' worth of evidence."""
 
 
@@ -60,20 +64,20 @@ def fit_choices(cells: Triples, covariates: Covariates | None = None) -> ChoiceM
         covariates = None
     features = None if covariates is None else covariates.matrix
     sample = _some_users(cells, rng)
-    if (is_held := _latest(sample)) is None:
+    if (is_held := _latest(sample, HELD_SHARE)) is None:
         sample, cells = replace(sample, times=None), replace(cells, times=None)
         is_held = rng.random(len(sample), np.float32) < HELD_SHARE
 
     with single_threaded_blas():
         evidence = Evidence.fit(sample, covariates)
-        cut = whole = Cut(sample, sample.select(np.zeros(len(sample), bool)), evidence)
-        if np.count_nonzero((held := sample.select(is_held)).counts) >= FEWEST_USERS:
-            past = sample.select(~is_held)
-            cut = Cut(past, held, Evidence.fit(past, covariates))
-        rate_weights = _rate_weights(cut)
-        rated = new = _experts_for_rated_items(cut, features, rate_weights, rng)
+        whole = Cut(sample, sample.select(np.zeros(len(sample), bool)), evidence)
+        shares = FURTHER_SHARES[: max(CUT_BUDGET // len(sample) - 1, 0)]
+        parts = [is_held, *(_latest(sample, share) for share in shares)]
+        cuts = [cut for part in parts if (cut := _cut(sample, part, covariates))] or [whole]
+        rate_weights = _rate_weights(cuts)
+        rated = new = _experts_for_rated_items(cuts, features, rate_weights, rng)
         if features is not None:
-            new = _experts_for_new_items(whole if sample.times is None else cut, features, rng)
+            new = _experts_for_new_items(whole if sample.times is None else cuts[0], features, rng)
     if len(sample) < len(cells):
         share = len(sample) / len(cells)
         evidence = replace(evidence, popularity=Popularity.fit(cells), sampled_share=share)
@@ -88,48 +92,70 @@ def _some_users(cells: Triples, rng: np.random.Generator) -> Triples:
     return cells.take_rows(np.flatnonzero(users))
 
 
-def _latest(cells: Triples) -> Bools | None:
-    """About the latest tenth, cut between two times. None if there is no such cut."""
+def _latest(cells: Triples, share: float) -> Bools | None:
+    """About the latest `share` of the log, cut between two times. None if there is no such cut."""
     if cells.times is None or len(dated := cells.times[~np.isnan(cells.times)]) < len(cells) / 2:
         return None
-    time = np.quantile(dated, 1 - HELD_SHARE, method="higher")
+    time = np.quantile(dated, 1 - share, method="higher")
     after, since = cells.times > time, cells.times >= time
-    if (
-        after.sum() * since.sum() > (HELD_SHARE * len(dated)) ** 2
-        or since.mean() > LARGEST_HELD_SHARE
-    ):
-        return after if after.sum() >= HELD_SHARE**2 * len(dated) else None
+    if after.sum() * since.sum() > (share * len(dated)) ** 2 or since.mean() > LARGEST_HELD_SHARE:
+        return after if after.sum() >= share**2 * len(dated) else None
     return since
 
 
-def _rate_weights(cut: Cut) -> Floats:
+def _cut(cells: Triples, is_held: Bools | None, covariates: Covariates | None) -> Cut | None:
+    """None unless enough users go on to take items that have been rated before."""
+    if is_held is None:
+        return None
+    past, held = cells.select(~is_held), cells.select(is_held)
+    if np.count_nonzero(_of_rated_items(past, held).counts) < FEWEST_USERS:
+        return None
+    return Cut(past, held, Evidence.fit(past, covariates))
+
+
+def _of_rated_items(past: Triples, held: Triples) -> Triples:
+    return held.select((past.column_counts > 0)[held.columns])
+
+
+def _rate_weights(cuts: list[Cut]) -> Floats:
     """The mix of half-lives, which is to say the shape of the decay."""
-    popularity, held = cut.evidence.popularity, cut.held
-    is_rated = popularity.counts > 0
-    shares = popularity.shares()[is_rated]
-    taken = np.bincount(held.columns, 1 / held.counts[held.rows], held.n_columns)[is_rated]
-    if not taken.any():
-        return softmax(np.zeros(shares.shape[1]))
-    precision = RATE_PRECISION / taken.sum()
+    n_rates, outcomes = len(HALF_LIVES) + 2, []
+    for cut in cuts:
+        popularity, held = cut.evidence.popularity, cut.held
+        taken = np.bincount(held.columns, 1 / held.counts[held.rows], held.n_columns)
+        outcomes.append((popularity.shares()[popularity.counts > 0], taken[popularity.counts > 0]))
+    if not outcomes[0][1].any():
+        return softmax(np.zeros(n_rates))
+    precision = RATE_PRECISION / outcomes[0][1].sum()
     pace = 3.0  # weights differ by orders of magnitude, so the search takes long steps
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        weights = softmax(pace * point)
-        rates = shares @ weights + 1e-30
-        value, slopes = head_loss(rates, np.ones(1), taken)
-        gradient = pace * (weights * (slopes / rates @ shares) + precision * pace * point)
-        return value + precision * pace**2 * float(point @ point) / 2, gradient
+        logs = pace * point
+        weights, value, gradient = softmax(logs), precision * (logs @ logs) / 2, precision * logs
+        for shares, taken in outcomes:
+            rates = shares @ weights + 1e-30
+            own, slopes = head_loss(rates, np.ones(1), taken)
+            value += own / len(cuts)
+            gradient += weights * (slopes / rates @ shares) / len(cuts)
+        return float(value), pace * gradient
 
-    return softmax(pace * minimum(loss, len(HALF_LIVES) + 2))
+    return softmax(pace * minimum(loss, n_rates))
 
 
 def _experts_for_rated_items(
-    cut: Cut, features: sparse.csr_array | None, rate_weights: Floats, rng: np.random.Generator
+    cuts: list[Cut],
+    features: sparse.csr_array | None,
+    rate_weights: Floats,
+    rng: np.random.Generator,
 ) -> Experts:
-    is_rated = cut.evidence.popularity.counts > 0
-    cut = replace(cut, held=cut.held.select(is_rated[cut.held.columns]))
-    sets = _sets(cut, features, is_rated, rate_weights, MAX_USERS, rng)
-    return Experts.fit(sets, is_timed=cut.past.times is not None).times(_activity(cut, 1.0))
+    cuts = [replace(cut, held=_of_rated_items(cut.past, cut.held)) for cut in cuts]
+    n_users = MAX_USERS // len(cuts)
+    parts = [
+        _sets(cut, features, cut.evidence.popularity.counts > 0, rate_weights, n_users, rng)
+        for cut in cuts
+    ]
+    experts = Experts.fit(ChoiceSets.joined(parts), is_timed=cuts[0].past.times is not None)
+    return experts.times(_activity(cuts[0], 1.0))
 
 
 def _experts_for_new_items(
