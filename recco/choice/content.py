@@ -120,8 +120,13 @@ class Content(Record):
         channels = np.where(relevances > 0, np.minimum(places, N_CHANNELS - 1), UNKNOWN)
         most_raters = np.zeros(matrix.shape[1], np.float32)
         np.maximum.at(most_raters, matrix.indices, np.repeat(counts, np.diff(matrix.indptr)))
-        by_feature = (own[covariates.groups].astype(np.float32) for own in (relevances, channels))
-        return cls(rarities, *by_feature, most_raters, *_regressions(matrix, counts, loadings))
+        return cls(
+            rarities,
+            relevances[covariates.groups].astype(np.float32),
+            channels[covariates.groups].astype(np.float32),
+            most_raters,
+            *_regressions(matrix, counts, loadings),
+        )
 
     def regressed(self, features: sparse.csr_array, counts: Floats, loadings: Floats) -> Content:
         """With its regressions fitted anew, to the items whose count is not 0."""

@@ -82,8 +82,8 @@ class Links(Record):
 
     @classmethod
     def none(cls, n_items: int) -> Links:
-        empty = (np.empty(0, kind) for kind in (np.int32, np.float32, np.float16))
-        return cls(np.zeros(n_items, np.int32), *empty)
+        weights = np.empty(0, np.float32)
+        return cls(np.zeros(n_items, np.int32), np.empty(0, np.int32), weights, weights)
 
     @property
     def matrix(self) -> sparse.csr_array:

@@ -46,6 +46,8 @@ ITEM_FEATURES = (
 class Evidence(Record):
     """Statistics of one log. With M its mask and D = count + 5, D^-1/2 M D^-1/2 ~ U S V'."""
 
+    mean_rating: float
+    rating_spread: float
     popularity: Popularity = part(items="items")
     exposure: Exposure = part(columns="items", components="components")
     """D^-1/2 V."""
@@ -55,8 +57,6 @@ class Evidence(Record):
     together: Links = part(items="items")
     in_sequence: Links = part(items="items")
     content: Content = part()
-    mean_rating: float
-    rating_spread: float
     sampled_share: float = 1.0
     """The share of the log behind all but `popularity`. Features are in that sample's units."""
 
@@ -82,7 +82,7 @@ class Evidence(Record):
         liked = cells.select(cells.values >= min(mean, cells.values.max()))
         content = Content.fit(covariates, liked, popularity.counts, loadings)
         return cls(
-            popularity, exposure, loadings, squares, together, in_sequence, content, mean, spread
+            mean, spread, popularity, exposure, loadings, squares, together, in_sequence, content
         )
 
     def histories(self, cells: Triples) -> Histories:
@@ -125,6 +125,8 @@ class Evidence(Record):
         # Exact moments, less those of the common items, would give away the rare ones' ratings.
         spread = float(f"{self.rating_spread:.1e}")
         return Evidence(
+            round(self.mean_rating / spread, 1) * spread,
+            spread,
             self.popularity.shareable(rare_items),
             Exposure(self.exposure.basis * ~hidden[:, None], self.exposure.counts * ~hidden),
             self.loadings * ~hidden[:, None],
@@ -132,8 +134,6 @@ class Evidence(Record):
             self.together.shareable(hidden, min_raters),
             self.in_sequence.shareable(hidden, min_raters),
             self.content.shareable(min_raters),
-            round(self.mean_rating / spread, 1) * spread,
-            spread,
             float(f"{self.sampled_share:.1e}"),
         )
 
@@ -177,10 +177,9 @@ class Candidates:
 
     def prepare(self) -> None:
         """Lay out the tables, which threads would otherwise each do on their first block."""
-        shape = 0, len(self.evidence.loadings)
-        self.signals(
-            self.evidence.histories(Triples.from_coordinates(*np.empty((3, 0)), None, shape))
-        )
+        none, n_items = np.empty(0, np.int32), len(self.evidence.loadings)
+        nobody = Triples(np.zeros(1, np.int64), none, np.empty(0), None, n_items)
+        self.signals(self.evidence.histories(nobody))
 
     def signals(self, histories: Histories) -> dict[str, Floats]:
         """Those of SIGNALS that these items have, each as (users, items). None is negative."""

@@ -134,7 +134,7 @@ def _rate_weights(cuts: list[Cut]) -> Floats:
         weights, value, gradient = softmax(logs), precision * (logs @ logs) / 2, precision * logs
         for shares, taken in outcomes:
             rates = shares @ weights + 1e-30
-            own, slopes = head_loss(rates, np.ones(1), taken)
+            own, slopes = head_loss(rates, np.ones(1), taken.astype(float))
             value += own / len(cuts)
             gradient += weights * (slopes / rates @ shares) / len(cuts)
         return float(value), pace * gradient

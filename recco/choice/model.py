@@ -16,9 +16,12 @@ from recco.compute.triples import Triples
 
 LIKING_SLOPE = 2.0
 """Log-odds of liking for each standard deviation that a prediction lies above the mean rating."""
+LAUNCH_DISCOUNT = 0.5
+"""On the rate of an item without ratings. The best of many guesses is too high: on simulated
+services, the new items that reached lists were taken about half as often as their rates said."""
 LAUNCH_SHARE = 0.1
-"""Items without ratings are together taken at most as much as this share of the rated ones. A
-table with many more of them is mostly of items that nobody wants, and not of launches."""
+"""If unrated items outnumber this share of the rated ones, their rates shrink in proportion. Such
+a table is mostly of items that nobody wants, and not of launches."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ class Scorer:
                 rate_weights = None if are_new else model.rate_weights
                 candidates = Candidates(evidence, features, items[places], rate_weights)
                 terms = experts.item_terms(candidates.item_features())
-                terms -= np.float32(np.log(crowding) * are_new)
+                terms -= np.float32(np.log(crowding / LAUNCH_DISCOUNT) * are_new)
                 self._groups.append((places, candidates, experts, terms))
                 candidates.prepare()
 

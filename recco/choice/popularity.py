@@ -30,21 +30,21 @@ RARE_COUNT = 2.0
 class Clock(Record):
     """Turns times into ages: 0 at the end of the log, and 1 at its start."""
 
+    undated_age: float
+    """1 if the log has ratings without a time. If not, such a rating has just arrived: 0."""
     times: Floats = array("ticks")
     """Rising. Empty if the log has no times."""
     ages: Floats = array("ticks")
-    undated_age: float
-    """1 if the log has ratings without a time. If not, such a rating has just arrived: 0."""
 
     @classmethod
     def fit(cls, times: Floats | None) -> Clock:
         dated = np.empty(0) if times is None else times[~np.isnan(times)]
         if times is None or len(dated) == 0:
-            return cls(np.empty(0), np.empty(0), 0.0)
+            return cls(0.0, np.empty(0), np.empty(0))
         ordered = np.sort(np.append(dated[:: 1 + len(dated) // MAX_SORTED], dated.max()))
         ticks = np.unique(ordered[np.linspace(0, len(ordered) - 1, N_TICKS).astype(int)])
         ranks = np.searchsorted(ordered, ticks, "left") + np.searchsorted(ordered, ticks, "right")
-        return cls(ticks, 1 - ranks / (2 * len(ordered)), float(len(dated) < len(times)))
+        return cls(float(len(dated) < len(times)), ticks, 1 - ranks / (2 * len(ordered)))
 
     @property
     def is_running(self) -> bool:
@@ -82,14 +82,14 @@ class Clock(Record):
 
 @dataclass(frozen=True, eq=False)
 class Popularity(Record):
+    log_size: float
+    """The number of ratings that make one unit of age."""
     clock: Clock = part()
     counts: Floats = array("items")
     decayed: Floats = array("items", "half_lives")
     """Counts in which a rating weighs 2^(-age / half-life). Without times, just the counts."""
     total_ages: Floats = array("items")
     """The sum of the ages of an item's ratings, which is small for a recent release."""
-    log_size: float
-    """The number of ratings that make one unit of age."""
 
     @classmethod
     def fit(cls, cells: Triples) -> Popularity:
@@ -103,10 +103,10 @@ class Popularity(Record):
         counts = total(None)
         if not clock.is_running:
             decayed = np.tile(counts[:, None], len(HALF_LIVES))
-            return cls(clock, counts, decayed, np.zeros_like(counts), float(log_size))
+            return cls(float(log_size), clock, counts, decayed, np.zeros_like(counts))
         ages = clock.ages_of(cells)
         decayed = np.column_stack([total(np.exp2(-ages / life)) for life in HALF_LIVES])
-        return cls(clock, counts, decayed, total(ages), float(log_size))
+        return cls(float(log_size), clock, counts, decayed, total(ages))
 
     def updated(self, history: Triples) -> Popularity:
         """Count the ratings in `history` that are later than the log, or of items that it lacks.
@@ -136,11 +136,11 @@ class Popularity(Record):
         even = np.array(HALF_LIVES) / np.log(2) if is_timed else np.ones(len(HALF_LIVES))
         counts = np.where(rare_items, np.float32(RARE_COUNT), self.counts)
         return Popularity(
+            float(counts.sum()),  # the true size, less the common counts, would give the rare ones
             self.clock.blurred(min(int(self.log_size) // RATINGS_PER_TICK, N_TICKS // 8)),
             counts,
             np.where(rare_items[:, None], (RARE_COUNT * even).astype(np.float32), self.decayed),
             np.where(rare_items, np.float32(RARE_COUNT / 2 * is_timed), self.total_ages),
-            float(counts.sum()),  # the true size, less the common counts, would give the rare ones
         )
 
     def shares(self) -> Floats:

@@ -31,9 +31,9 @@ def learnt(state: State) -> ChoiceModel | None:
     lists = state.lists
     if lists.record is None and lists.ratings is not None and len(ratings := lists.ratings):
         encoding, table = state.items.encoding, ratings.item_attributes or state.items.attributes
-        covariates = encoding and table and encoding.transform(table, ratings.item_ids)
+        covariates = encoding.transform(table, ratings.item_ids) if encoding and table else None
         with task("Learning who takes what", 1) as advance:
-            lists.record = fit_choices(ratings.timed_triples, covariates or None)
+            lists.record = fit_choices(ratings.timed_triples, covariates)
             advance()
     return lists.record
 

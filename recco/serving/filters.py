@@ -145,7 +145,7 @@ class Filter:
             if not (given and _is_many(given[0])):
                 return None
         elif not isinstance(given, Mapping | Ratings):
-            if len(shape := getattr(given, "shape", ())) < 2 or shape[1] == 1:
+            if tuple(getattr(given, "shape", ()))[1:] in ((), (1,)):
                 return None
             names = frame_columns(given)[0].names or ()
             if not (_names_both(names) or all(map(str.isdecimal, names))):
@@ -196,7 +196,9 @@ def with_table(model: Model, side: Side, source: Any) -> Model:
     """With newer cells for `where` and `max_per` to read. Unlike `with_items`, it adds no id."""
     roster = model.state.roster(side)
     old = roster.attributes
-    table = as_attributes(source, side.removesuffix("s"), roster.ids, kinds=old and old.kinds)
+    table = as_attributes(
+        source, side.removesuffix("s"), roster.ids, kinds=old.kinds if old else None
+    )
     table = table.take(roster.ids.locate(table.ids, table.noun) != UNKNOWN)
     return model.changed(**{side: replace(roster, attributes=old.updated(table) if old else table)})
 

@@ -24,7 +24,7 @@ class Order:
         self, model: Model, history: Triples, items: Ints, choices: Choices | None
     ) -> None:
         self._model, self._history, self._items, self._choices = model, history, items, choices
-        self._scorer = choices and Scorer(choices.model, choices.features, items)
+        self._scorer = Scorer(choices.model, choices.features, items) if choices else None
         self._places = np.full(history.n_columns, UNKNOWN)
         self._places[items] = np.arange(len(items))
 

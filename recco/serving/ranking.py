@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
-from recco.compute.selection import LEFT_OUT
-from recco.compute.selection import best_cells as best_cells
+from recco.compute.selection import LEFT_OUT, best_cells
 from recco.compute.threads import kernel
 from recco.compute.triples import Triples
 
