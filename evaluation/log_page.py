@@ -9,7 +9,8 @@ from evaluation.peer_models import RATING_PEERS
 
 LIST_PEERS = ("popular", "trending", "item-knn")
 NEW_ITEM_PEERS = ("random", "resemblance", "resemblance-popularity", "content")
-PEERS = (*RATING_PEERS, *LIST_PEERS, *NEW_ITEM_PEERS)
+SURPRISE_PEER = "surprise.SVD"
+PEERS = (SURPRISE_PEER, *RATING_PEERS, *LIST_PEERS, *NEW_ITEM_PEERS)
 MIN_NEWCOMER_RATINGS = 500
 """Below this, chance moves a mean error by more than a twentieth of a standard deviation."""
 
@@ -26,7 +27,7 @@ Every model sees the times and predicts each test rating at its own time. `+attr
 the tables of users and items, and `+noise` sees them with twenty useless columns added for the
 items, one of which is unique to each row. amazon-toys has no attributes.
 
-The rating peers see both, and are not tuned for any set.
+The rating peers are not tuned for any set. The first two see both times and attributes.
 
 - `lightgbm` boosts trees on what user and item offsets leave unexplained. Its features are each
   side's rating statistics and recent offsets, a rank-12 SVD, the attributes, and mean residuals by
@@ -34,6 +35,7 @@ The rating peers see both, and are not tuned for any set.
   chooses the number of trees.
 - `myfm` is a Bayesian factorisation machine of rank 10 on ids, attributes and 20 periods of time,
   with 100 Gibbs sweeps.
+- `surprise.SVD` is Surprise's matrix factorisation with its defaults. It can use neither.
 
 ## RMSE
 

@@ -6,7 +6,7 @@
 A model is a peer's name or any spec of recco's, such as `layered:effort=0.5`. It sees the times.
 With `+attributes` after it, it sees the attributes too, and with `+noise` also twenty useless
 columns. The chosen runs are made again and the others kept, in results/logs.csv and logs.md.
-The peers need `pip install lightgbm myfm "setuptools<80"`.
+The peers need recco's `peers` extra and `pip install lightgbm myfm "setuptools<80"`.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evaluation.log_page import LIST_PEERS, NEW_ITEM_PEERS, page
+from evaluation.log_page import LIST_PEERS, NEW_ITEM_PEERS, PEERS, SURPRISE_PEER, page
 from evaluation.log_tasks import SETS, SIDES, TASKS, Task, id_hash, load_task, read_csv
 from evaluation.matrix_runs import RESULTS
 from evaluation.peer_models import RATING_PEERS, PlainContent
@@ -35,7 +35,7 @@ LEARNERS = ("layered", "deepcc", "blend")
 MODELS = (
     *("mean", "bias", "bregman", "layered"),
     *(f"{model}+attributes" for model in LEARNERS),
-    *(*RATING_PEERS, *LIST_PEERS, *NEW_ITEM_PEERS),
+    *PEERS,
 )
 LIST_LENGTH = 10
 MAX_LISTS = 3_000
@@ -109,7 +109,7 @@ def score(task: Task, name: str, with_lists: bool = True) -> dict[str, float]:
     scores: dict[str, float] = {}
     if not isinstance(model, Ranker):
         scores |= rating_scores(task, model.predict_frame(task.test))
-    if with_lists or isinstance(model, Ranker):
+    if (with_lists and name != SURPRISE_PEER) or isinstance(model, Ranker):
         scores |= list_scores(task, model)
     return scores
 
@@ -119,7 +119,7 @@ def applies(name: str, task: Task) -> bool:
         return task.name == "new-items"
     if name in LIST_PEERS:
         return task.name == "given" and (name != "trending" or "time" in task.log)
-    return task.name != "every-tenth" or not (name in RATING_PEERS or "+" in name)
+    return task.name != "every-tenth" or not (name in PEERS or "+" in name)
 
 
 def chosen_tasks(options: argparse.Namespace) -> Iterator[tuple[str, Task]]:

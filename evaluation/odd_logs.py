@@ -19,7 +19,7 @@ from numpy.random import Generator
 
 from evaluation.matrix_runs import RESULTS, markdown
 from evaluation.score_store import ScoreStore
-from recco import ReccoWarning
+from recco import Ratings, ReccoWarning
 from recco.compute.arrays import Bools, Floats
 from recco.predictors.registry import DEFAULT_MODEL, make_predictor
 
@@ -54,6 +54,7 @@ class Case:
     train: pd.DataFrame
     test: pd.DataFrame
     later: pd.DataFrame | None = None
+    scale: tuple[float, float] | None = None
 
 
 def hidden_scores(rng: Generator, shape: tuple[int, int], interaction: float = 0.35) -> Floats:
@@ -123,10 +124,10 @@ def prices(rng: Generator) -> Case:
 
 
 def one_outlier(rng: Generator) -> Case:
-    """6,400 durations near 75, and one stray 86,400 in training."""
+    """6,400 durations near 75, and one stray 86,400 in training, which a declared scale lets in."""
     case = sparse_case(rng, (75 * np.exp(0.3 * hidden_scores(rng, SPARSE))).round(1), 6_400)
     case.train.loc[rng.integers(len(case.train)), "rating"] = 86_400
-    return case
+    return replace(case, scale=(0, 86_400))
 
 
 def fixed_values(rng: Generator) -> Case:
@@ -225,7 +226,7 @@ def errors(spec: str, case: Case, seed: int) -> Floats:
     """Prediction less rating, for each test rating."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ReccoWarning)  # unknown ids are part of the test
-        model = make_predictor(spec, seed).fit(case.train)
+        model = make_predictor(spec, seed).fit(Ratings.from_frame(case.train, scale=case.scale))
         if case.later is not None:
             model = model.with_ratings(case.later)
         return model.predict(case.test) - case.test["rating"].to_numpy()

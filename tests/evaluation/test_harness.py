@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recco import BiasPredictor, PearsonKNN, ReccoError, ReccoWarning, evaluate
+from recco import BiasPredictor, PearsonKNN, Ratings, ReccoError, ReccoWarning, evaluate
 from recco.datasets import simulate
 from recco.evaluation import harness
 from recco.predictors.registry import make_predictor
@@ -123,6 +123,7 @@ def test_lists_are_not_scored_on_a_handful_of_users():
     users, items = np.divmod(np.arange(400), 10)
     plays = pd.DataFrame({"user": users, "item": items, "rating": 1 + items % 4})
     plays.loc[[0, 10, 20], "rating"] = 1_001
+    plays = Ratings.from_frame(plays, scale=(1, 1_001))
     cause = r"Only 3 of the 40 test users gave a rating of .* a quarter of the test ratings reach"
     with pytest.raises(ReccoError, match=cause):
         evaluate("popular", plays, top=10)

@@ -57,11 +57,12 @@ def test_the_peers_features_know_no_test_rating(data):
 
 
 @pytest.mark.parametrize("kind", odd_logs.KINDS)
-def test_an_odd_log_is_seeded_and_tests_unseen_cells(kind):
+def test_an_odd_log_is_seeded_and_readable_and_tests_unseen_cells(kind):
     case, again = (odd_logs.KINDS[kind](np.random.default_rng(0)) for _ in range(2))
     assert case.train.equals(again.train)
     assert len(case.test) > 50
     assert pd.concat([case.train, case.later]).merge(case.test, on=["user", "item"]).empty
+    assert np.isfinite(odd_logs.errors("bias", case, 0)).all()
 
 
 def test_the_study_of_odd_logs_fails_a_model_that_is_behind(tmp_path, monkeypatch):
