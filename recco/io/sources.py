@@ -75,9 +75,11 @@ def any_error_is_damage(name: str) -> Iterator[None]:
     """For the readers of binary formats, which raise errors of every type on damaged input."""
     try:
         yield
-    except (ReccoError, MemoryError):
+    except ReccoError:
         raise
     except Exception as error:
+        if isinstance(error, MemoryError) and not re.search("size [0-9]{13}", str(error)):
+            raise  # only a damaged length asks for terabytes
         if getattr(error, "errno", None) == errno.ENOSPC:
             raise ReccoError(
                 f"There is no room to unpack {name}. Point TMPDIR elsewhere."
