@@ -36,6 +36,8 @@ MAX_FEATURES, FEWEST_FEATURES, ROOT_RATINGS_PER_FEATURE = 116, 8, 9
 """The mask's SVD has more components above its noise as the root of the log's size grows."""
 FEATURES_PER_FACTOR = 8
 """Most of what the features predict is factors, so a low rank needs few."""
+USERS_PER_FEATURE = 8
+"""With fewer, a feature would describe single people, and the features go in the shareable file."""
 MAX_NEIGHBOURED, NEIGHBOURED_PER_ROOT_RATING = 6000, 3.5
 """The neighbourhood inverts a matrix of this many items a side, which must not take long."""
 CELLS_IN_A_TABLE, NARROWEST = 60_000_000, 32
@@ -86,7 +88,13 @@ class ChainSettings:
         return cls(
             n_sweeps=max(FEWEST_SWEEPS, round(n_sweeps * effort)),
             rank=rank,
-            n_features=min(MAX_FEATURES, widest, n_features, FEATURES_PER_FACTOR * rank),
+            n_features=min(
+                MAX_FEATURES,
+                widest,
+                n_features,
+                FEATURES_PER_FACTOR * rank,
+                ratings.n_rows // USERS_PER_FEATURE + 1,
+            ),
             n_neighboured=min(MAX_NEIGHBOURED, n_neighboured) if rank > RANKS[0] else 1,
             stored_rank=min(MAX_STORED_RANK, widest, round(STORED_PER_FACTOR * rank)),
             factor_spread=min(cls.factor_spread, FACTOR_LENGTH / math.sqrt(rank)),

@@ -20,10 +20,10 @@ from recco.predictors.base import Side
 from recco.predictors.probabilistic import ProbabilisticPredictor
 from recco.progress import task
 from recco.ratings import Ratings
+from recco.serving.rarity import MIN_RATERS
 
 MAX_LEVELS = 1024
 """Each level costs time in every prediction. A finer scale is better taken as continuous."""
-FEWEST_RATERS = 5
 LEAST_EFFECT = 0.02
 """A column has earned its place if it moves scores by this share of the noise."""
 
@@ -138,7 +138,7 @@ class LayeredPredictor(ProbabilisticPredictor[Posterior]):
 
     def _shareable(self, parameters: Posterior, rare_items: Bools) -> Posterior:
         bounds = np.array(self.scale_.levels or (self.scale_.low, self.scale_.high))
-        return shareable(parameters, self.parameters_, rare_items, bounds, FEWEST_RATERS)
+        return shareable(parameters, self.parameters_, rare_items, bounds, MIN_RATERS)
 
     def _check_loaded(self) -> None:
         levels, n_categories = self.scale_.levels, len(self.parameters_.ordinal.values)
