@@ -1,10 +1,10 @@
-"""How repeatable the report's clusters are, how often it cries wolf, and how large its page is.
+"""How often the report cries wolf, what it finds where there is taste, and how well it keeps it.
 
 python -m evaluation.report DATA
 """
 
 import argparse
-from dataclasses import replace
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,138 +13,199 @@ import pandas as pd
 
 import recco
 from evaluation.matrix_runs import RESULTS, markdown
+from evaluation.segment_logs import NO_TASTE, Cells, as_ratings, two_tastes
 from recco.datasets import simulate
 from recco.evaluation.cluster_metrics import ari
 from recco.io.output import text_output
 from recco.report.segments import Segmentation
 
-N_NULL_LOGS = 5
-N_PLANTED_LOGS = 2
+N_NULL_LOGS = 20
+N_PLANTED_LOGS = 3
+SPARSE_LOGS = ("movietweetings", "ciaodvd", "bookcrossing", "amazon-toys")
 
 PAGE = """\
 # The report
 
-Made by `python -m evaluation.report DATA`. [docs/report.md](../../docs/report.md) has the method.
-The MovieLens data is GroupLens's. ARI is the adjusted Rand index: 1 for the same clusters, 0 for
-chance.
+Made by `python -m evaluation.report DATA`. [docs/report.md](../../docs/report.md) has the method,
+and [datasets/README.md](../../datasets/README.md) credits the data. ARI is the adjusted Rand index:
+1 for the same clusters, 0 for chance.
 
-## Repeatability
-
-MovieLens 1M with 5 x 5 clusters. Seeds share the held-out ratings, so they differ in the fit
-alone. The last column is what the page shows: refits on halves of the ratings, a harder test.
-
-{repeatability}
 ## Logs with no taste in them
 
-5 x 5 clusters. Each row is {n_null} logs of 100,000 ratings, made with seeds from 0.
-A sound 95% interval excludes 0 in 5% of cells, and with 25 cells a single log strays from that.
+Each row is {n_null} logs of about 25,000 ratings from [segment_logs.py](../segment_logs.py), with
+seeds from 0, cut into 4 x 4 clusters. The true lift is 0. The true mean is that of the expected
+ratings in the block, and the true share is the whole log's. A sound interval covers 95%.
 
 {false_findings}
 ## Planted groups
 
 Simulated logs of 100,000 ratings by 2,000 users, with 5 x 6 taste groups and, independently, 4 x 4
-who-rates-what groups. The counts are chosen automatically.
+who-rates-what groups. The counts are chosen automatically. Users with under 10 ratings are left out
+of the ARI.
 
 {planted}
-## Size of the page
+## Two independent tastes
 
-{sizes}"""
+Users and items each take one of two sides, twice. Each figure is an ARI with the planted sides.
+
+{two_tastes}
+## Real logs
+
+All defaults. Likeness is the highest correlation between two user clusters' lifts. Spread is the
+root mean square lift over the ratings' standard deviation. Users stay put in a refit on half the
+ratings.
+
+{real}
+## Keeping clusters
+
+MovieLens 1M's training file: its first nine tenths by time, then all of it. Shares are of the users
+who have a cluster both times.
+
+{keeping}"""
 
 
-def five_by_five(ratings: recco.Ratings, titles: Path | None = None, seed: int = 0) -> Segmentation:
-    return recco.segment(
-        ratings, titles=titles, n_user_clusters=5, n_item_clusters=5, random_state=seed
-    )
-
-
-def agreement(clusters: pd.DataFrame, others: pd.Series) -> str:
+def agreement(clusters: pd.DataFrame, truth: pd.Series, column: str = "cluster") -> str:
     """The ARI of the placed rows of a users or items frame with other labels, by id."""
-    ids, own = (column for _, column in clusters.dropna().items())
-    return f"{ari(others[ids].to_numpy(int), own.to_numpy(int)):.2f}"
+    placed = clusters.dropna(subset=column)
+    return f"{ari(truth[placed.iloc[:, 0]].to_numpy(int), placed[column].to_numpy(int)):.2f}"
 
 
-def repeatability(runs: list[Segmentation]) -> pd.DataFrame:
-    rows = []
-    for side, on_halves in runs[0].stability.set_index("side")["ari"].items():
-        first, second = (getattr(run, side) for run in runs)
-        rows.append(
-            {
-                "": side,
-                "placed": f"{first['cluster'].notna().mean():.0%}",
-                "ARI, seeds 0 and 1": agreement(first, second.set_index(side[:-1])["cluster"]),
-                "ARI, half the ratings": f"{on_halves:.2f}",
-            }
-        )
-    return pd.DataFrame(rows)
+def same_cluster(first: pd.DataFrame, second: pd.DataFrame) -> str:
+    both = first.merge(second, on="user").dropna(subset=["cluster_x", "cluster_y"])
+    return f"{(both['cluster_x'] == both['cluster_y']).mean():.1%}"
 
 
-def false_findings(ml_100k: recco.Ratings) -> pd.DataFrame:
-    seeds = range(N_NULL_LOGS)
-    logs = {
-        "MovieLens 100K, shuffled": (
-            replace(ml_100k, values=np.random.default_rng(seed).permutation(ml_100k.values))
-            for seed in seeds
-        ),
-        "simulated, levels only": (simulate(taste=0, random_state=seed).ratings for seed in seeds),
+def shape(result: Segmentation) -> str:
+    return "{} x {}".format(*result.labels.shape)
+
+
+def with_truth(log: pd.DataFrame, result: Segmentation) -> pd.DataFrame:
+    """The blocks that have intervals, each with the mean of its ratings' true means."""
+    for side, table in (("user", result.users), ("item", result.items)):
+        log = log.merge(table[[side, "cluster"]].rename(columns={"cluster": f"{side}_cluster"}))
+    truth = log.groupby(["user_cluster", "item_cluster"], as_index=False)["truth"].mean()
+    blocks = result.blocks.merge(result.block_details).merge(truth)
+    return blocks.dropna(subset="lift_low").assign(no_lift=0)
+
+
+def false_findings(kind: str) -> dict[str, str]:
+    logs = [NO_TASTE[kind](Cells.draw(seed)) for seed in range(N_NULL_LOGS)]
+    with warnings.catch_warnings(action="ignore"):  # noise does not always fill four clusters
+        results = [
+            recco.segment(as_ratings(log), n_user_clusters=4, n_item_clusters=4) for log in logs
+        ]
+    blocks = pd.concat(map(with_truth, logs, results))
+    truths = {"lift": "no_lift", "mean": "truth", "share_rated": "share_rated"}
+    covered = {
+        name: blocks[truth].between(blocks[f"{name}_low"], blocks[f"{name}_high"]).mean()
+        for name, truth in truths.items()
     }
-    rows = []
-    for name, each in logs.items():
-        results = [five_by_five(ratings) for ratings in each]
-        shares = [result.blocks.eval("lift_low > 0 or lift_high < 0").mean() for result in results]
-        rows.append(
-            {
-                "log": name,
-                "called reliable": f"{sum(result.reliable for result in results)} of {len(seeds)}",
-                "intervals that exclude 0": f"{np.mean(shares):.1%}",
-                "log by log": ", ".join(f"{share:.0%}" for share in shares),
-            }
-        )
-    return pd.DataFrame(rows)
+    return {
+        "log": kind.replace("_", " "),
+        "called reliable": f"{sum(result.reliable for result in results)} of {len(results)}",
+        "blocks": str(len(blocks)),
+        **{f"{name.replace('_', ' ')} covered": f"{share:.1%}" for name, share in covered.items()},
+    }
 
 
 def planted_groups(seed: int) -> dict[str, str]:
     truth = simulate(random_state=seed)
     result = recco.segment(truth.ratings)
+    users = result.users[truth.ratings.triples.counts >= 10]
     return {
         "seed": str(seed),
-        "clusters": "{} x {}".format(*result.labels.shape),
-        "users: ARI with taste": agreement(result.users, truth.user_groups),
-        "users: with who-rates-what": agreement(result.users, truth.user_audiences),
+        "clusters": shape(result),
+        "users: ARI with taste": agreement(users, truth.user_groups),
+        "users: with who-rates-what": agreement(users, truth.user_audiences),
         "items: ARI with taste": agreement(result.items, truth.item_groups),
         "items: with who-rates-what": agreement(result.items, truth.item_audiences),
     }
 
 
-def page_size(name: str, result: Segmentation) -> dict[str, str]:
+def independent_tastes(seed: int) -> dict[str, str]:
+    log = two_tastes(Cells.draw(seed))
+    result = recco.segment(as_ratings(log))
+    row = {
+        "seed": str(seed),
+        "maps": " + ".join([shape(result), *["2 x 2"] * len(result.further_tastes)]),
+    }
+    for side, table in (("user", result.users), ("item", result.items)):
+        sides = log.drop_duplicates(side).set_index(side)
+        for taste, column in ((1, "cluster"), (2, "taste_2")):
+            found = (
+                agreement(table, sides[f"{side}_{taste}"], column) if column in table else "none"
+            )
+            row[f"{side}s, taste {taste}"] = found
+    return row
+
+
+def real_log(name: str, result: Segmentation) -> dict[str, str]:
+    assert result.trust is not None
     with TemporaryDirectory() as folder:
         result.to_html(page := Path(folder) / "report.html")
         size = page.stat().st_size
-    users, items = (f"{count:,}" for count in result.ratings.shape)
-    return {"log": name, "users": users, "items": items, "page": f"{size / 1e6:.2f} MB"}
+    alike = result.user_correlations.to_numpy()[np.triu_indices(result.labels.shape[0], 1)]
+    names = result.user_clusters["name"], result.item_clusters["name"]
+    users = result.trust.users
+    return {
+        "log": name,
+        "reliable": "yes" if result.reliable else "no",
+        "clusters": shape(result),
+        "further tastes": str(len(result.further_tastes)),
+        "spread": f"{result.trust.spread:.2f}",
+        "likeness": f"{alike.max(initial=-1):.2f}",
+        "names differ": "yes" if all(side.is_unique for side in names) else "no",
+        "users with 10 ratings": f"{(result.ratings.triples.counts >= 10).mean():.0%}",
+        "placed": f"{result.users['cluster'].notna().mean():.0%}",
+        "stay put (by chance)": f"{users.kept_overall:.0%} ({users.kept_by_chance:.0%})",
+        "page": f"{size / 1e6:.2f} MB",
+    }
+
+
+def read_log(folder: Path) -> recco.Ratings:
+    tables = {side: folder / f"{side}.csv.gz" for side in ("users", "items")}
+    return recco.read_ratings(folder / "train.csv.gz").with_attributes(
+        **{side: path for side, path in tables.items() if path.exists()}
+    )
+
+
+def keeping(ratings: recco.Ratings, afresh: Segmentation) -> pd.DataFrame:
+    days = ratings.ordered_times().astype(np.int64)
+    before = recco.segment(ratings.subset(days <= np.quantile(days, 0.9)))
+    after = recco.segment(ratings, previous=before)
+    figures = {
+        "users who keep their cluster, with `previous`": same_cluster(before.users, after.users),
+        "the same, without `previous`": same_cluster(before.users, afresh.users),
+        "clusters that are new or vanished": str((after.changes["status"] != "kept").sum()),
+        "`assign` agrees with the fit's own label": same_cluster(
+            after.assign(ratings), after.users
+        ),
+    }
+    return pd.DataFrame({"": list(figures), "result": list(figures.values())})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    published = parser.parse_args().data / "published"
-    ml_1m = recco.read_ratings(published / "ml-1m" / "ratings.dat")
-    runs = [five_by_five(ml_1m, published / "ml-1m" / "movies.dat", seed) for seed in (0, 1)]
-    sizes = [page_size("MovieLens 1M", runs[0])] + [
-        page_size("simulated", five_by_five(simulate(20 * n, n_users=n, n_items=500).ratings))
-        for n in (1_000, 10_000)
-    ]
-    page = PAGE.format(
-        repeatability=markdown(repeatability(runs)),
-        n_null=N_NULL_LOGS,
-        false_findings=markdown(
-            false_findings(recco.read_ratings(published / "ml-100k" / "u.data"))
-        ),
-        planted=markdown(pd.DataFrame(map(planted_groups, range(N_PLANTED_LOGS)))),
-        sizes=markdown(pd.DataFrame(sizes)),
-    )
+    data = parser.parse_args().data
+
+    def table(rows: list[dict[str, str]] | pd.DataFrame) -> str:
+        print(text := markdown(pd.DataFrame(rows)), flush=True)
+        return text
+
+    seeds, ml_100k = range(N_PLANTED_LOGS), data / "published" / "ml-100k"
+    tables = {
+        "false_findings": table([false_findings(kind) for kind in NO_TASTE]),
+        "planted": table([planted_groups(seed) for seed in seeds]),
+        "two_tastes": table([independent_tastes(seed) for seed in seeds]),
+    }
+    logs = {"ml-100k": recco.read_ratings(ml_100k / "u.data", items=ml_100k / "u.item")}
+    logs |= {name: read_log(data / "logs" / name) for name in ("ml-1m", *SPARSE_LOGS)}
+    results = {name: recco.segment(ratings) for name, ratings in logs.items()}
+    tables["real"] = table([real_log(*each) for each in results.items()])
+    tables["keeping"] = table(keeping(logs["ml-1m"], results["ml-1m"]))
     with text_output(RESULTS / "report.md") as stream:
-        stream.write(page)
-    print(page)
+        stream.write(PAGE.format(n_null=N_NULL_LOGS, **tables))
 
 
 if __name__ == "__main__":

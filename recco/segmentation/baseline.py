@@ -37,6 +37,8 @@ MOST_RANGE_VARIANCES = (0.3, 0.1)
 happens to follow quality or generosity."""
 NOISE_PRIOR = 12
 """Pseudo-ratings of average noise that each user's and item's own noise starts from."""
+MOST_ERRORS = 3.0
+"""In standard deviations: the most that a residual counts for as evidence of taste."""
 MOST_LEVERAGE = 0.9
 """Keeps a leave-one-out step finite for a user or an item with one rating."""
 LONGEST_STEP = 1.0
@@ -58,6 +60,11 @@ class Residuals:
         means, slopes, variances = link.at(scores)
         gains = cells.measure * slopes / (variances * noise)
         return cls(replace(cells, values=gains * (cells.values - means), weights=gains * slopes))
+
+    def winsorised(self) -> Residuals:
+        """Or one thumb down among thumbs up would get a factor to itself."""
+        most = MOST_ERRORS * np.sqrt(self.cells.measure)
+        return Residuals(self.cells.with_values(self.cells.values.clip(-most, most)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +97,7 @@ class ItemBaseline(Record):
             scores = scores + effects.step(residuals)
             left_out = _left_out(scores, residuals, effects.leverages(residuals))
             effects.learn_noise(_surprises(cells, self.link, left_out) / noise)
-        return Residuals.of(cells, self.link, scores, noise * effects.noise[users])
+        return Residuals.of(cells, self.link, scores, noise * effects.noise[users]).winsorised()
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,7 +197,7 @@ def fit_baseline(cells: Triples) -> tuple[Baseline, Residuals]:
         users.learn_noise(surprises / items.noise[items.owners])
         items.learn_noise(surprises / users.noise[users.owners])
     # Only now: fed back into the fit, a sparse log's rough scores would flatten the link for good.
-    link = link.corrected(left_out, cells.values, cells.measure)
+    corrected = link.corrected(left_out, cells.values, cells.measure)
 
     of_items = ItemBaseline(
         link,
@@ -200,7 +207,9 @@ def fit_baseline(cells: Triples) -> tuple[Baseline, Residuals]:
         users.variances[:2],
     )
     coefficients = users.coefficients, items.coefficients
-    return Baseline(link, probit.effects, coefficients, clock, of_items), residuals()
+    return Baseline(
+        corrected, probit.effects, coefficients, clock, of_items
+    ), residuals().winsorised()
 
 
 class _Effects:

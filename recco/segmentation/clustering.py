@@ -130,10 +130,11 @@ class Sample:
             kept = np.delete(kept, sizes.argmin())
         regions = regions.take(kept)
         confidence = regions.confidence(self.users, users)
-        evident = (confidence * len(kept) - 1) >= LEAST_EVIDENCE * (len(kept) - 1)
-        placed = members.core_users | (
-            members.light_users & evident & (self._modelled.cells.counts > 0)
+        chances = np.maximum(self._chances(regions), 1 / len(kept))[users]
+        evident = (confidence - chances >= LEAST_EVIDENCE * (1 - chances)) & (
+            self._modelled.cells.counts > 0
         )
+        placed = members.core_users | (members.light_users & evident)
         labels = Labels(np.where(placed, users, UNPLACED), self._of_all_items(core.items))
         pattern = self.tastes.table(self.core_of(labels))[0]
         return Clustering(labels, np.where(placed, confidence, np.nan), regions, pattern)
@@ -169,6 +170,13 @@ class Sample:
     def _modelled(self) -> Residuals:
         items = np.flatnonzero(self.members.modelled_items)
         return Residuals(self.residuals.cells.transposed.take_rows(items).transposed)
+
+    def _chances(self, regions: Regions) -> Floats:
+        """The probability of each region for a user with no ratings."""
+        clusters = np.arange(len(regions.intercepts))
+        nobody = self._modelled.cells.take_rows(np.zeros_like(clusters))
+        nobody = nobody.select(np.zeros(len(nobody), bool))
+        return regions.confidence(self.item_factors.posterior(Residuals(nobody)), clusters)
 
     def _of_all_items(self, clusters: Ints) -> Ints:
         items = np.full(self.cells.n_columns, UNPLACED)

@@ -27,6 +27,8 @@ from recco.segmentation.labels import ratio
 RANK = 10
 """Eight clusters, the most that are chosen unasked, span seven dimensions."""
 N_SWEEPS = 20
+MOST_PRECISION = 4.0
+"""Strong tastes reach 1.6. Without a bound, a nearly unanimous log would seem free of noise."""
 N_IMPLICIT = 32
 """Singular vectors of who rated what."""
 IMPLICIT_SHRINKAGE = 5
@@ -37,6 +39,9 @@ FIRST_SPREAD = 0.15
 """Of the items' factors: about that of the strongest taste in film ratings."""
 LEAST_VARIANCE = 1e-4
 """Of an unused dimension. Not 0, so that even a log without tastes can be cut into clusters."""
+NEGLIGIBLE = 1e-5
+"""Factors that have all shrunk this far would go on to underflow. Their directions are still the
+best guess, and the held-out ratings may bear them out."""
 ROWS_PER_BLOCK = 4_096
 """A block's covariances take 3 MB."""
 
@@ -115,7 +120,9 @@ def fit_factors(residuals: Residuals, rng: np.random.Generator) -> ItemFactors:
         )
         variances = item_prior.learn(items, variances).clip(min=LEAST_VARIANCE)
         explained = np.vdot(by_item.sums @ users.means, items.means)
-        precision = len(cells) / max(noise - explained, 0.1 * noise) if noise else 1.0
+        precision = len(cells) / max(noise - explained, len(cells) / MOST_PRECISION)
+        if abs(items.means).max() < NEGLIGIBLE:
+            break
     return ItemFactors(
         items.means, items.second_moments(), *user_prior.by_column(), precision=precision
     )

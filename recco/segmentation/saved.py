@@ -202,7 +202,7 @@ def load_segments(path: PathLike) -> SavedSegments:
     ...     recco.load_segments(f"{folder}/segments.recco")
     SavedSegments(2 user clusters, 2 item clusters)
     """
-    metadata, arrays = read_bundle(path, "saved segmentation")
+    metadata, arrays = read_bundle(path, "saved segmentation", "recco report --save")
     if not isinstance(metadata, dict) or metadata.get("kind") != KIND:
         raise ReccoError(
             f"{path} is not a saved segmentation, though it may be a model. "

@@ -31,6 +31,8 @@ Sizes = tuple[int, int]
 
 TOLERANCE = 1e-4
 """Tastes shade into each other, so a stricter fit only slides the borders to and fro."""
+FURTHEST = 2.0
+"""How far out a member counts as lying, in units of the distance that nine in ten are within."""
 N_DRAWS = 128
 """From each user's posterior. They are quasi-random, so a confidence is good to about 0.02."""
 
@@ -67,7 +69,7 @@ class Side:
     """The users, or the items, of a matrix of tastes."""
 
     raw: Floats
-    """The factor model's own factors."""
+    """The factor model's factors, with outliers drawn in."""
     weights: Floats
     """They sum to 1."""
     centre: Floats
@@ -78,6 +80,12 @@ class Side:
     def of(cls, factors: Floats, counts: Ints) -> Side:
         # Well-known users and items are placed more surely, so they have more say in the blocks.
         weights = np.sqrt(counts + 1.0) / np.sqrt(counts + 1.0).sum()
+        # On a sparse log one user can lie so far out as to take a cluster alone.
+        middle = np.median(factors, axis=0)
+        lengths = np.linalg.norm(factors - middle, axis=1, keepdims=True)
+        reach = FURTHEST * np.quantile(lengths, 0.9)
+        if reach > 0:
+            factors = middle + (factors - middle) * reach / np.maximum(lengths, reach)
         return cls(factors, weights, weights @ factors, np.eye(factors.shape[1]))
 
     @cached_property

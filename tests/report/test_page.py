@@ -14,6 +14,10 @@ from evaluation.segment_logs import Cells, as_ratings, two_tastes
 
 LAYOUT_CHECK = Path(__file__).with_name("layout.js").read_text(encoding="utf-8")
 A4_LESS_MARGINS = 688
+NO_EMULATION = dict.fromkeys(
+    ["color_scheme", "contrast", "forced_colors", "reduced_motion"], "null"
+)
+"""Playwright's defaults for these need a command that a stock Firefox lacks."""
 TITLES = [
     "Schindler's List (1993)",
     "WALL·E (2008)",
@@ -244,7 +248,7 @@ def complaints_at(page, path, width):
 @pytest.mark.parametrize("name", ["default", "12 x 12"])
 @pytest.mark.parametrize("engine", ["browser", "firefox"])
 def test_no_text_is_cut_or_overlaps_on_a_screen(request, pages, engine, name):
-    page = request.getfixturevalue(engine).new_page()
+    page = request.getfixturevalue(engine).new_page(**NO_EMULATION)
     found = {
         width: complaints_at(page, pages / f"{name}.html", width) for width in (360, 390, 1280)
     }
@@ -260,7 +264,7 @@ def test_no_text_is_cut_or_overlaps_on_a4(request, pages, tmp_path, engine, name
     source = (pages / f"{name}.html").read_text(encoding="utf-8")
     source = source.replace("@media screen", "@media tv").replace("@media print", "@media screen")
     (path := tmp_path / "printed.html").write_text(source, encoding="utf-8")
-    page = request.getfixturevalue(engine).new_page()
+    page = request.getfixturevalue(engine).new_page(**NO_EMULATION)
     page.set_viewport_size({"width": A4_LESS_MARGINS, "height": 1000})
     page.goto(path.as_uri())
     n_maps, complaints = page.locator(".view:visible").count(), page.evaluate(LAYOUT_CHECK)
@@ -273,7 +277,7 @@ def test_no_text_is_cut_or_overlaps_on_a4(request, pages, tmp_path, engine, name
     ("style", "complaint"),
     [
         (".more { display: none }", "hidden without a sign"),
-        (".name { overflow: hidden; white-space: nowrap; width: 20px }", "hidden without a sign"),
+        (".name { overflow: hidden; height: 8px }", "hidden without a sign"),
         (".heat { min-width: 0 !important }", "runs into"),
         (".key li { width: 30px }", "breaks inside a word"),
     ],
