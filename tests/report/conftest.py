@@ -1,7 +1,17 @@
+import os
+import shutil
+
 import pytest
 
 import recco
 
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
 HOSTILE = [
     "</script><svg onload=alert(2)><img src=y>",
     "=SUM(A1:A9)",
@@ -29,3 +39,15 @@ def found(planted):
     titles = planted.titles.copy()
     titles["title"] = [f"{HOSTILE[int(item) % 4]} #{item}" for item in titles["item"]]
     return recco.segment(planted.ratings, titles=titles, min_ratings=25)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("no chromium on PATH: install it to test the page")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)

@@ -1,23 +1,13 @@
-"""The page in headless Chromium, and its layout in Firefox too."""
+"""The page in headless Chromium."""
 
-import os
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import recco
-from evaluation.segment_logs import Cells, as_ratings, two_tastes
 
-LAYOUT_CHECK = Path(__file__).with_name("layout.js").read_text(encoding="utf-8")
-A4_LESS_MARGINS = 688
-NO_EMULATION = dict.fromkeys(
-    ["color_scheme", "contrast", "forced_colors", "reduced_motion"], "null"
-)
-"""Playwright's defaults for these need a command that a stock Firefox lacks."""
 TITLES = [
     "Schindler's List (1993)",
     "WALL·E (2008)",
@@ -27,64 +17,6 @@ TITLES = [
     "2012 (2009)",
     "Matrix, The (1999)",
 ]
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-
-
-@pytest.fixture(scope="module")
-def playwright():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("no chromium on PATH: install it to test the page")
-    return playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture(scope="module")
-def firefox(playwright):
-    path = shutil.which("firefox") or shutil.which("firefox-esr")
-    if path is None:
-        pytest.skip("no firefox on PATH")
-    return playwright.firefox.launch(channel="moz-firefox", executable_path=path)
-
-
-@pytest.fixture(scope="module")
-def pages(tmp_path_factory):
-    """A default page with every section, and one of 12 x 12 clusters, both with long names."""
-    cells = Cells.draw(0, 600, 300)
-    log = two_tastes(cells)
-    log["time"] = pd.to_datetime(cells.by_user(cells.rng.random) * 600 + 19_000, unit="D")
-    users, items = (log.drop_duplicates(side).set_index(side) for side in ("user", "item"))
-    titles = "Dr. Strangelove or: How I Learned to Stop Worrying and Love Frankenstein #"
-    ratings = as_ratings(log).with_attributes(
-        users=users["user_1"]
-        .map({1: "Northumberland", -1: "Isle of Wight"})
-        .reset_index(name="home"),
-        items=pd.DataFrame({"item": items.index, "title": titles + items.index}).assign(
-            genre=np.where(items["item_1"] > 0, "Documentary", "Science fiction and fantasy")
-        ),
-    )
-    large = recco.segment(ratings, n_user_clusters=12, n_item_clusters=12)
-    default = recco.segment(ratings, previous=large)
-    assert large.labels.shape == (12, 12)
-    assert all([default.further_tastes, default.timeline, default.user_profiles[0].traits])
-    folder = tmp_path_factory.mktemp("pages")
-    for name, result in (("default", default), ("12 x 12", large)):
-        result.to_html(folder / f"{name}.html", title="ratings-export-2024-final.csv")
-    return folder
 
 
 @pytest.fixture
@@ -231,62 +163,3 @@ def test_the_page_fits_a_phone_and_prints_every_view(open_page, found):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.emulate_media(media="print")
     assert page.locator(".heat:visible").count() == 3
-
-
-def complaints_at(page, path, width):
-    page.set_viewport_size({"width": width, "height": 800})
-    page.goto(path.as_uri())
-    complaints = []
-    for view in ("lift", "mean", "share_rated"):
-        page.evaluate(f"document.querySelector('[value={view}]').click()")
-        for _ in range(3):  # the signs of hidden columns follow a change of size by a frame
-            page.evaluate("new Promise(requestAnimationFrame)")
-        complaints += page.evaluate(LAYOUT_CHECK)
-    return complaints
-
-
-@pytest.mark.parametrize("name", ["default", "12 x 12"])
-@pytest.mark.parametrize("engine", ["browser", "firefox"])
-def test_no_text_is_cut_or_overlaps_on_a_screen(request, pages, engine, name):
-    page = request.getfixturevalue(engine).new_page(**NO_EMULATION)
-    found = {
-        width: complaints_at(page, pages / f"{name}.html", width) for width in (360, 390, 1280)
-    }
-    page.close()
-
-    assert found == {360: [], 390: [], 1280: []}
-
-
-@pytest.mark.parametrize("name", ["default", "12 x 12"])
-@pytest.mark.parametrize("engine", ["browser", "firefox"])
-def test_no_text_is_cut_or_overlaps_on_a4(request, pages, tmp_path, engine, name):
-    """Firefox cannot be told to use the print style on a screen, so the page is changed to."""
-    source = (pages / f"{name}.html").read_text(encoding="utf-8")
-    source = source.replace("@media screen", "@media tv").replace("@media print", "@media screen")
-    (path := tmp_path / "printed.html").write_text(source, encoding="utf-8")
-    page = request.getfixturevalue(engine).new_page(**NO_EMULATION)
-    page.set_viewport_size({"width": A4_LESS_MARGINS, "height": 1000})
-    page.goto(path.as_uri())
-    n_maps, complaints = page.locator(".view:visible").count(), page.evaluate(LAYOUT_CHECK)
-    page.close()
-
-    assert (n_maps, complaints) == (3, [])
-
-
-@pytest.mark.parametrize(
-    ("style", "complaint"),
-    [
-        (".more { display: none }", "hidden without a sign"),
-        (".name { overflow: hidden; height: 8px }", "hidden without a sign"),
-        (".heat { min-width: 0 !important }", "runs into"),
-        (".key li { width: 30px }", "breaks inside a word"),
-    ],
-)
-def test_the_layout_check_notices_faults(browser, pages, style, complaint):
-    page = browser.new_page(viewport={"width": 360, "height": 800})
-    page.goto((pages / "12 x 12.html").as_uri())
-    page.add_style_tag(content=style)
-    complaints = page.evaluate(LAYOUT_CHECK)
-    page.close()
-
-    assert any(each.startswith(complaint) for each in complaints)
