@@ -41,27 +41,53 @@ MAX_WEIGHT = 1_000_000
 class DeepCoclustering(Coclustering):
     """Two autoencoders with Gaussian mixtures on them, tied by a mutual-information loss.
 
+    Training begins from spectral labels, and adds self-training to the paper's three terms.
+
     Parameters
     ----------
-    n_row_clusters, n_column_clusters : the numbers of clusters; None gives columns as many as rows.
-    preset : "text" for counts and block matrices, "image" for rows that vary smoothly, or "auto",
-        which chooses by predicting held-out columns.
-    objective : "working", or "paper" for the objective, networks and weights as printed.
-    ablation : None, or one of the paper's variants: "inf" (no reconstruction loss), "dae" (no
-        mixture), "log" (the likelihood in place of its bound), "sep" (autoencoders trained apart).
-    n_steps : steps on the joint objective, after half as many of warm-up. None means 60, or 3,000
-        for the paper's objective.
-    reconstruction_weight, mixture_weight, cross_weight, consistency_weight, penalty_weight :
-        factors on the objective's own weight for each term. Only the working objective has
-        consistency, and only the paper's has the penalty.
-    device : "auto" (CUDA where there is one), "cpu", "cuda" or "cuda:N".
+    n_row_clusters : int, default=2
+        The number of row clusters.
+    n_column_clusters : int, default=None
+        The number of column clusters. None means as many as for rows.
+    preset : {"auto", "text", "image"}, default="auto"
+        "text" suits counts and block matrices, and "image" rows that vary smoothly. "auto" chooses
+        by predicting held-out columns.
+    objective : {"working", "paper"}, default="working"
+        "paper" trains the objective, networks and weights as printed, from a random start.
+    ablation : {"inf", "dae", "log", "sep"}, default=None
+        One of the paper's variants: no reconstruction loss, no mixture, the likelihood in place
+        of its variational bound, or autoencoders that only the reconstruction trains.
+    n_steps : int, default=None
+        Steps on the joint objective, after half as many of warm-up. None means 60, or 3,000 for
+        the paper's objective.
+    reconstruction_weight, mixture_weight, cross_weight : float, default=1.0
+        Factors on the objective's own weights for the autoencoders' error, the mixtures' bound and
+        the mutual information between row and column clusters.
+    consistency_weight : float, default=1.0
+        The factor on the self-training term, which only the working objective has.
+    penalty_weight : float, default=1.0
+        The factor on the autoencoders' weight decay, which only the paper's objective has.
+    device : str, default="auto"
+        "cpu", "cuda" or "cuda:N". "auto" takes CUDA where torch can run on it.
+    random_state : int, Generator or None, default=0
+        The seed of the start, the weights and the noise.
 
     Attributes
     ----------
-    row_memberships_, column_memberships_ : (rows, k) and (columns, l); each row sums to 1.
-    preset_ : the preset that was used.
-    start_row_labels_, start_column_labels_ : the spectral start's; None for the paper's objective.
-    training_curves_ : term -> its value at each step, before its weight; NaN while not in use.
+    row_labels_, column_labels_ : ndarray of shape (n_rows,) and (n_columns,)
+        The cluster of each row and column.
+    row_memberships_, column_memberships_ : ndarray of shape (n_rows, k) and (n_columns, l)
+        Soft assignments, which sum to 1 for each row or column.
+    preset_ : str
+        The preset that was used.
+    start_row_labels_, start_column_labels_ : ndarray or None
+        The spectral start's labels. None for the paper's objective.
+    training_curves_ : dict of str to ndarray
+        Each term's value at each step, before its weight. NaN while the term is not in use.
+
+    References
+    ----------
+    Xu et al., "Deep Co-Clustering", SDM 2019.
 
     Examples
     --------
@@ -159,7 +185,7 @@ class DeepCoclustering(Coclustering):
                     return
                 make_start = text_start if plan.preset == "text" else image_start
                 start = make_start(matrix, self.n_clusters_, rng)
-                self._fitted = fit_from_start(matrix, start, plan, runtime, advance)
+                self._fitted = fit_from_start(matrix, start, plan, runtime, rng, advance)
         self.start_row_labels_, self.start_column_labels_ = start.row_labels, start.column_labels
 
     def _check_options(self) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.datasets import make_blobs
 from sklearn.utils.estimator_checks import check_estimator
 
 from recco import ReccoError, use_threads
@@ -87,6 +88,11 @@ def test_new_rows_join_their_topics_also_after_pickling(topics, preset):
     model = pickle.loads(pickle.dumps(fit(topics.matrix[:60], 3, preset=preset)))
     assert ari(topics.rows, [*model.row_labels_, *model.predict(topics.matrix[60:])]) == 1
     np.testing.assert_allclose(model.memberships(topics.matrix[60:]).sum(axis=1), 1)
+
+
+def test_the_image_preset_keeps_overlapping_clusters_of_unequal_size():
+    matrix, blobs = make_blobs([600, 150, 50], 20, cluster_std=5, random_state=0)
+    assert accuracy(blobs, fit(matrix, 3, preset="image").row_labels_) >= 0.97
 
 
 def test_empty_rows_and_columns_do_no_harm(topics):
@@ -185,8 +191,10 @@ def test_importing_the_estimator_does_not_import_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize(("name", "least"), [("webkb4", 0.718), ("classic3", 0.99)])
-def test_training_improves_on_its_start_on_real_text(data, name, least):
+@pytest.mark.parametrize(
+    ("name", "least"), [("webkb4", 0.718), ("classic3", 0.99), ("coil20", 0.88)]
+)
+def test_training_improves_on_its_start_on_real_data(data, name, least):
     matrix = read_matrix(data / "matrices" / f"{name}.mat")
     model = fit(matrix.values, len(np.unique(matrix.labels)))
     start = accuracy(matrix.labels, model.start_row_labels_)

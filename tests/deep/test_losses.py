@@ -47,11 +47,6 @@ def test_cross_loss_is_minus_the_log_of_the_share_kept():
     assert losses.cross_loss(two_blocks, math.log(4)).item() == pytest.approx(math.log(2))
 
 
-def test_neighbour_loss_runs_from_no_cut_edge_to_random_edges():
-    assert losses.neighbour_loss(tensor(np.eye(3))).item() == pytest.approx(0, abs=1e-9)
-    assert losses.neighbour_loss(tensor(np.ones((3, 3)))).item() == pytest.approx(1)
-
-
 def test_the_printed_cross_loss_matches_its_sums():
     rows, columns = np.array([[9, 1], [6, 4], [2, 8]]), np.array([[7, 3], [1, 9], [4, 6], [10, 0]])
     joint = rows @ columns.T

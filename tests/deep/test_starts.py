@@ -3,7 +3,11 @@ import pytest
 from scipy import sparse
 from sklearn.metrics import mutual_info_score
 
-from recco.deep.coclustering.neighbours import neighbour_weights, spectral_embedding
+from recco.deep.coclustering.neighbours import (
+    mutual_neighbours,
+    neighbour_weights,
+    spectral_embedding,
+)
 from recco.deep.coclustering.starts import image_start, information, text_start
 
 COUNTS = np.random.default_rng(0).poisson(1, (30, 12))
@@ -48,3 +52,10 @@ def test_each_piece_of_a_graph_gets_its_own_direction():
     graph = sparse.csr_array(np.kron(np.eye(5), np.ones((8, 8))))
     points = spectral_embedding(graph, 5, np.random.default_rng(0))
     np.testing.assert_allclose(cosines(points), graph.toarray(), atol=1e-6)
+
+
+def test_only_near_and_mutual_links_keep_their_weight():
+    weights = sparse.csr_array([[0, 1, 1 / 8], [1 / 4, 0, 0], [1, 0, 0]])
+    both, one_way = 0.5 + 0.01 * (1 + 1 / 4) / 2, 0.01 / 2
+    expected = [[0, both, one_way], [both, 0, 0], [one_way, 0, 0]]
+    np.testing.assert_allclose(mutual_neighbours(weights).toarray(), expected)

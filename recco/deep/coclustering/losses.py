@@ -1,6 +1,5 @@
 """The terms of the objective. Each is a scalar to minimise."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -44,11 +43,6 @@ def cross_loss(blocks: Tensor, information: float) -> Tensor:
     """-log(I(Hr' P Hc) / I(P)): how little of the data's information the blocks Hr' P Hc keep."""
     kept = mutual_information(blocks.double())  # float32 cannot tell 1e-6 nats from none
     return -((kept.clamp(min=0) + TINY) / (max(information, 0) + TINY)).log().to(blocks)
-
-
-def neighbour_loss(links: Tensor) -> Tensor:
-    """1 - I(H' W H) / log k: 0 when k equal clusters cut no edge of the graph W."""
-    return 1 - mutual_information(links) / math.log(max(len(links), 2))
 
 
 class FixedMatrix:

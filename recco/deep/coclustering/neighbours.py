@@ -1,4 +1,4 @@
-"""The graph of each row's nearest neighbours, and its spectral embedding."""
+"""The graphs of each row's nearest and mutual neighbours, and a graph's spectral embedding."""
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +8,13 @@ from recco.compute.arrays import Floats
 from recco.compute.svd import truncated_svd
 
 N_NEIGHBOURS = 10
-DIFFUSION_STEPS = 100
+"""The usual number for spectral clustering. At weights of 1 / rank, the far ones count little."""
+SUBSPACE_ITERATIONS = 100
+"""A neighbour graph's leading eigenvalues lie close together, so they separate slowly."""
+N_MUTUAL = 7
+"""Fewer than N_NEIGHBOURS, because it is far neighbours that join two objects that look alike."""
+ONE_WAY_WEIGHT = 0.01
+"""Just enough to attach a row that nobody counts as a neighbour."""
 
 
 def neighbour_weights(points: Floats) -> sparse.csr_array:
@@ -24,6 +30,15 @@ def neighbour_weights(points: Floats) -> sparse.csr_array:
     return sparse.csr_array((weights, nearest.ravel(), starts), shape=(n_points, n_points))
 
 
+def mutual_neighbours(weights: sparse.csr_array) -> sparse.csr_array:
+    """The symmetric graph sqrt(W[i, j] W[j, i]) of rows among each other's N_MUTUAL nearest.
+
+    A hub is near to many rows that are not near to it, and its links join unlike clusters.
+    """
+    near = weights.multiply(weights > 1 / (N_MUTUAL + 0.5))
+    return sparse.csr_array(near.multiply(near.T).sqrt() + ONE_WAY_WEIGHT / 2 * (near + near.T))
+
+
 def spectral_embedding(graph: sparse.csr_array, rank: int, rng: np.random.Generator) -> Floats:
     """The leading eigenvectors of D^-1/2 W D^-1/2, for a symmetric graph W with degrees D.
 
@@ -32,4 +47,4 @@ def spectral_embedding(graph: sparse.csr_array, rank: int, rng: np.random.Genera
     """
     scale = sparse.diags_array(graph.sum(axis=1) ** -0.5)
     lazy_walk = scale @ graph @ scale + sparse.eye_array(graph.shape[0], dtype=graph.dtype)
-    return truncated_svd(lazy_walk.tocsr(), rank, rng, DIFFUSION_STEPS)[0]
+    return truncated_svd(lazy_walk.tocsr(), rank, rng, SUBSPACE_ITERATIONS)[0]

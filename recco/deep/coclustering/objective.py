@@ -3,11 +3,12 @@
     warm-up:  reconstruction + cross-entropy to the start's labels
     joint:    reconstruction - variational bound + cross loss + consistency
 
-Consistency asks a row to agree with the other rows: with the profiles that they give its cluster
-(text), or with its nearest neighbours (images).
+Consistency is self-training. A teacher turns the network's memberships into targets by asking the
+other rows: through their clusters' profiles (text), or along a graph of neighbours (images).
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -17,46 +18,76 @@ from torch import Tensor, nn
 from recco.compute.arrays import Floats
 from recco.deep.coclustering import losses
 from recco.deep.coclustering.leave_one_out import LeaveOneOutPosterior
+from recco.deep.coclustering.metric import learn_metric
 from recco.deep.coclustering.networks import Architecture, Assigner, Fitted, Output, SideNetwork
-from recco.deep.coclustering.starts import Matrix, Start, as_counts, information
+from recco.deep.coclustering.reseeding import IncrementalReseeding
+from recco.deep.coclustering.starts import Matrix, Start, as_counts, information, smoothed_labels
 from recco.deep.coclustering.training import Phase, Terms, TrainingPlan, train
 from recco.deep.mixture import TiedMixture, standardised
 from recco.deep.runtime import Runtime, to_numpy
 from recco.progress import Advance
 
-SHARED_WEIGHTS = {"start": 1.0, "reconstruction": 1.0, "mixture": 1.0, "cross": 0.5}
-WEIGHTS = {
-    "text": SHARED_WEIGHTS | {"consistency": 3.0},
-    "image": SHARED_WEIGHTS | {"consistency": 20.0},
-}
+WEIGHTS = {"start": 1.0, "reconstruction": 1.0, "mixture": 1.0, "cross": 0.5, "consistency": 10.0}
+"""Every term is a mean of order 1. Consistency leads, because it is the one that finds classes:
+at 3, the cross loss tore apart curves that the teacher had labelled correctly."""
 INPUT_NOISE = {"text": 0.5, "image": 0.3}
-LABEL_SMOOTHING = 0.1
+"""Against inputs of unit variance, so that no row is learnt by heart. Images take less, because
+their clusters are thin curves that lie close together."""
 WARM_UP_RATE = 1e-2
-JOINT_RATE = 3e-3
+"""High, so that 30 steps learn the start."""
+JOINT_RATE = {"text": 1e-2, "image": 2e-2}
+"""High enough to follow the targets, which on images move whole groups of rows at once."""
 STEPS_PER_TARGET = 3
+"""The network needs a few steps to learn one target before the next is made from it."""
+MIN_MEMBERSHIP = 1e-9
+"""Below it, products with the matrix are subnormal floats, which doubled a fit's time."""
+MIN_CODE_SIZE = 16
+"""A code needs a dimension for each cluster, and some to spare for the reconstruction."""
+RISING_STEPS = 5
+"""Adam's first steps are large, until it has learnt the gradients' scales."""
 
-Consistency = Callable[[Output, int], Tensor]
+Teacher = Callable[[Floats, float], Floats]
+"""The rows' targets, from their memberships and the share of the training that is done."""
 
 
 def fit_from_start(
-    matrix: Matrix, start: Start, plan: TrainingPlan, runtime: Runtime, advance: Advance
+    matrix: Matrix,
+    start: Start,
+    plan: TrainingPlan,
+    runtime: Runtime,
+    rng: np.random.Generator,
+    advance: Advance,
 ) -> Fitted:
-    objective = Objective(as_counts(matrix)[0], start, plan, runtime)
+    counts = as_counts(matrix)[0]
+    row_inputs: Callable[[Matrix], Floats]
+    teacher: Teacher
+    if start.neighbours is None:
+        row_inputs = start.projection
+        teacher = LeaveOneOutPosterior(
+            sparse.csr_array(counts), start.row_labels, plan.n_clusters[0]
+        )
+    else:
+        row_inputs, row_points, graph = learn_metric(matrix, start, rng)
+        start = replace(start, row_points=row_points)
+        teacher = IncrementalReseeding(graph, start.row_labels, rng)
+    objective = Objective(counts, start, teacher, plan, runtime)
     phases = [
         Phase(objective.warm_up, np.full(plan.n_warm_up_steps, WARM_UP_RATE)),
-        Phase(objective.joint, JOINT_RATE * _rise_hold_fall(plan.n_steps)),
+        Phase(objective.joint, JOINT_RATE[plan.preset] * _rise_hold_fall(plan.n_steps)),
     ]
-    weights = plan.weights(WEIGHTS[plan.preset])
-    curves = train(nn.ModuleList(objective.networks).parameters(), phases, weights, advance)
+    parameters = nn.ModuleList(objective.networks).parameters()
+    curves = train(parameters, phases, plan.weights(WEIGHTS), advance)
     rows, columns = map(Assigner, objective.networks)
-    return Fitted(start.projection, rows, columns(start.column_points), curves)
+    return Fitted(row_inputs, rows, columns(start.column_points), curves)
 
 
 class Objective:
     """Both sides' networks, and the terms of their loss. Pairs are (rows, columns)."""
 
-    def __init__(self, counts: Matrix, start: Start, plan: TrainingPlan, runtime: Runtime) -> None:
-        self.plan, self.runtime = plan, runtime
+    def __init__(
+        self, counts: Matrix, start: Start, teacher: Teacher, plan: TrainingPlan, runtime: Runtime
+    ) -> None:
+        self.teacher, self.plan, self.runtime = teacher, plan, runtime
         self.inputs = [runtime.tensor(side) for side in (start.row_points, start.column_points)]
         self.networks = [
             SideNetwork(side.shape[1], count, _shape(count), runtime, plan.ablation == "sep")
@@ -64,18 +95,11 @@ class Objective:
         ]
         labels = start.row_labels, start.column_labels
         self.start_targets = [
-            runtime.tensor((1 - LABEL_SMOOTHING) * np.eye(count)[side] + LABEL_SMOOTHING / count)
+            runtime.tensor(smoothed_labels(side, count))
             for side, count in zip(labels, plan.n_clusters, strict=True)
         ]
         self.distribution = losses.FixedMatrix(counts / (counts.sum() or 1), runtime)
         self.information = information(counts)
-        self.consistency: Consistency
-        if start.graph is None:
-            sizes = np.bincount(start.row_labels, minlength=plan.n_clusters[0])
-            posterior = LeaveOneOutPosterior(sparse.csr_array(counts), sizes / sizes.sum())
-            self.consistency = _SelfTraining(posterior, runtime)
-        else:
-            self.consistency = _NeighbourAgreement(losses.FixedMatrix(start.graph, runtime))
 
     def warm_up(self, step: int) -> Terms:
         outputs, reconstruction = self._denoise()
@@ -87,12 +111,13 @@ class Objective:
 
     def joint(self, step: int) -> Terms:
         (rows, columns), reconstruction = self._denoise()
-        blocks = rows.memberships.T @ (self.distribution @ columns.memberships)
+        masses = self.distribution @ columns.memberships.clamp(min=MIN_MEMBERSHIP)
+        blocks = rows.memberships.clamp(min=MIN_MEMBERSHIP).T @ masses
         return {
             "reconstruction": reconstruction,
             "mixture": self._mixture(rows) + self._mixture(columns),
             "cross": losses.cross_loss(blocks, self.information),
-            "consistency": self.consistency(rows, step),
+            "consistency": self._consistency(rows, step),
         }
 
     def _denoise(self) -> tuple[list[Output], Tensor]:
@@ -105,6 +130,13 @@ class Objective:
             errors.append(error / inputs.shape[1])
         return outputs, torch.stack(errors).sum()
 
+    def _consistency(self, rows: Output, step: int) -> Tensor:
+        """Self-training: cross-entropy to targets made from the network's recent memberships."""
+        if step % STEPS_PER_TARGET == 0:
+            targets = self.teacher(to_numpy(rows.memberships), step / self.plan.n_steps)
+            self.targets = self.runtime.tensor(targets)
+        return losses.cross_entropy(self.targets, rows.log_memberships)
+
     def _mixture(self, side: Output) -> Tensor:
         code = standardised(side.code)
         log_joint = TiedMixture.estimate(code, side.memberships).log_joint(code)
@@ -112,32 +144,12 @@ class Objective:
         return loss / code.shape[1]
 
 
-class _SelfTraining:
-    """Cross-entropy to the leave-one-out posterior of the network's own recent memberships."""
-
-    def __init__(self, posterior: LeaveOneOutPosterior, runtime: Runtime) -> None:
-        self.posterior, self.runtime = posterior, runtime
-
-    def __call__(self, rows: Output, step: int) -> Tensor:
-        if step % STEPS_PER_TARGET == 0:
-            self.targets = self.runtime.tensor(self.posterior(to_numpy(rows.memberships)))
-        return losses.cross_entropy(self.targets, rows.log_memberships)
-
-
-class _NeighbourAgreement:
-    def __init__(self, graph: losses.FixedMatrix) -> None:
-        self.graph = graph
-
-    def __call__(self, rows: Output, step: int) -> Tensor:
-        return losses.neighbour_loss(rows.memberships.T @ (self.graph @ rows.memberships))
-
-
 def _shape(n_clusters: int) -> Architecture:
-    width = max(16, n_clusters)
+    width = max(MIN_CODE_SIZE, n_clusters)
     return Architecture((4 * width, width), (2 * width,), nn.ReLU)
 
 
 def _rise_hold_fall(n_steps: int) -> Floats:
-    """Rises over five steps, while Adam learns its scales, and falls over the last third."""
+    """Factors on the learning rate: they rise to 1, and fall to 0 over the last third."""
     steps = np.arange(1, n_steps + 1)
-    return np.minimum(1, np.minimum(steps / 5, 3 * steps[::-1] / n_steps))
+    return np.minimum(1, np.minimum(steps / RISING_STEPS, 3 * steps[::-1] / n_steps))

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from recco.compute.arrays import Floats
 from recco.deep.coclustering import losses
 from recco.deep.coclustering.networks import Architecture, Assigner, Fitted, Output, SideNetwork
-from recco.deep.coclustering.starts import Matrix
+from recco.deep.coclustering.starts import Matrix, as_array
 from recco.deep.coclustering.training import Phase, Terms, TrainingPlan, train
 from recco.deep.mixture import sizes_and_means
 from recco.deep.runtime import Runtime, to_numpy
@@ -45,7 +45,7 @@ def fit_as_printed(
     matrix: Matrix, plan: TrainingPlan, runtime: Runtime, advance: Advance
 ) -> Fitted:
     """Pre-train the autoencoders, then train everything at a rate that falls to a tenth."""
-    cells = dense(matrix)
+    cells = as_array(matrix)
     objective = PrintedObjective(cells, plan, runtime)
     phases = [
         Phase(objective.warm_up, np.full(plan.n_warm_up_steps, LEARNING_RATE)),
@@ -55,13 +55,9 @@ def fit_as_printed(
     curves = train(nn.ModuleList(objective.networks).parameters(), phases, weights, advance)
     rows, columns = map(Assigner, objective.networks)
     if plan.ablation == "dae":
-        return Fitted(dense, rows, columns(cells.T), curves)
+        return Fitted(as_array, rows, columns(cells.T), curves)
     column_memberships = MixtureAssigner(columns, cells.T)(cells.T)
-    return Fitted(dense, MixtureAssigner(rows, cells), column_memberships, curves)
-
-
-def dense(matrix: Matrix) -> Floats:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return Fitted(as_array, MixtureAssigner(rows, cells), column_memberships, curves)
 
 
 class PrintedObjective:

@@ -24,6 +24,8 @@ IMAGE_RANK = 40
 """Half-whitening magnifies the weak components, so those that are mostly noise are left out."""
 KMEANS_RESTARTS = 6
 """Enough to pass over k-means' worst optima, at a small part of a fit's time."""
+LABEL_SMOOTHING = 0.1
+"""Hard labels would saturate the softmax, and leave no gradient with which to change one."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Start:
     column_points: Floats
     row_labels: Ints
     column_labels: Ints
-    graph: sparse.csr_array | None = None
-    """Symmetric weights between neighbouring rows, for images."""
+    neighbours: sparse.csr_array | None = None
+    """Each row's `neighbour_weights`, for images."""
 
 
 def text_start(matrix: Matrix, n_clusters: tuple[int, int], rng: np.random.Generator) -> Start:
@@ -80,17 +82,21 @@ def image_start(matrix: Matrix, n_clusters: tuple[int, int], rng: np.random.Gene
         normalize(spectral_embedding(graph, n_clusters[0], rng)), n_clusters[0], rng
     )
     column_labels = kmeans(column_points, n_clusters[1], rng)
-    return Start(projection, row_points, column_points, row_labels, column_labels, graph)
+    return Start(projection, row_points, column_points, row_labels, column_labels, weights)
 
 
 def principal_components(matrix: Matrix, rng: np.random.Generator) -> tuple[Projection, Floats]:
     """With centred columns ~ U S V': the map of rows to U sqrt(S), and the rows of V sqrt(S)."""
     centre = matrix.mean(axis=0)
-    ones = aslinearoperator(np.ones((matrix.shape[0], 1)))
+    ones = aslinearoperator(np.ones((matrix.shape[0], 1), matrix.dtype))
     centred = aslinearoperator(matrix) - ones @ aslinearoperator(centre[None])
     _, strengths, right = truncated_svd(centred, IMAGE_RANK, rng)
     axes, column_points = (_at_least_one_column(right * strengths**power) for power in (-0.5, 0.5))
     return Projection(centre, axes), standard_rows(column_points)
+
+
+def as_array(matrix: Matrix) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def as_counts(matrix: Matrix) -> tuple[Matrix, float]:
@@ -112,6 +118,11 @@ def kmeans(points: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the estimator reports empty clusters
         return model.fit_predict(points.astype(np.float32)).astype(np.int64)
+
+
+def smoothed_labels(labels: Ints, n_clusters: int) -> Floats:
+    """Labels as targets for a network, of shape (n, k)."""
+    return (1 - LABEL_SMOOTHING) * np.eye(n_clusters)[labels] + LABEL_SMOOTHING / n_clusters
 
 
 def standard_rows(points: Floats) -> Floats:
