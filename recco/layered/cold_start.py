@@ -17,7 +17,7 @@ from recco.layered.implicit import ImplicitFeatures
 from recco.layered.interactions import Interactions
 from recco.layered.posterior import ColdStart, Population, Profiles
 
-RIDGE = 3
+RIDGE = 20
 """Keeps the regression on the implicit features tame where there are few rows."""
 SCORE_INFORMATION = 0.8
 """What one rating tells of its score, as a precision: the noise's 1, less what rounding loses."""

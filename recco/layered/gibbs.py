@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.bias import Offsets
 from recco.compute.covariates import Covariates
 from recco.compute.threads import row_chunks, together
 from recco.compute.triples import Triples
@@ -44,8 +45,8 @@ class Log(NamedTuple):
     weights: Floats | None
     times: Floats | None
     ordinal: OrdinalScale
-    offsets: tuple[Floats, Floats]
-    """To start from."""
+    start: Offsets
+    """The bias model, in units of the noise."""
     features: tuple[Floats, Floats]
     covariates: tuple[Covariates | None, Covariates | None]
 
@@ -56,11 +57,12 @@ class Side:
     def __init__(
         self, axis: int, cells: Observations, log: Log, settings: ChainSettings, rng: Generator
     ) -> None:
-        features, offsets = log.features[axis], log.offsets[axis]
+        features, offsets = log.features[axis], (log.start.rows, log.start.columns)[axis]
+        shrinkage = (log.start.row_shrinkage, log.start.column_shrinkage)[axis]
         n_rows, rank = len(features), settings.rank
         spreads = np.repeat(
             [
-                max(settings.offset_spread, offsets.std()),
+                max(shrinkage**-0.5, offsets.std()),
                 settings.factor_spread,
                 settings.noise_spread,
                 settings.gap_spread * LATENT_SPREAD / log.ordinal.latent_spread,

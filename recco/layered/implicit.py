@@ -13,6 +13,8 @@ from recco.compute.triples import Triples
 
 COUNT_POWER = 0.6
 """Between a sum over a row's cells (0) and their mean (1)."""
+LEAST_SCALE = 0.5
+"""Of the log count and its square. Counts that hardly differ must not be magnified into a signal."""
 N_EXTREMES = 4
 """The range of counts leaves out this many rows at each end, so that it is no one person's."""
 
@@ -36,6 +38,7 @@ class ImplicitFeatures(Record):
         raw = _raw_features(exposure, cells, fewest, most)
         centres, scales = raw.mean(axis=0), raw.std(axis=0)
         centres[0] = 0
+        scales[1:3] = np.maximum(scales[1:3], LEAST_SCALE)
         scales[3:] = scales[3:].max(initial=0)  # one scale for all, so that weak components stay so
         scales[scales < 1e-4] = 1
         return cls(fewest, most, exposure, centres, scales), (raw - centres) / scales

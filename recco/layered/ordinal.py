@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.bias import fit_offsets
+from recco.compute.bias import Offsets, fit_offsets
 from recco.compute.records import Record, array, positions
 from recco.compute.triples import Triples
 
@@ -115,9 +115,7 @@ class OrdinalScale(Record):
         return self.cutpoints[self.anchor : self.anchor + 1] + np.exp(log_gaps) @ self.leverage
 
 
-def normal_start(
-    ordinal: OrdinalScale, categories: Triples
-) -> tuple[OrdinalScale, tuple[Floats, Floats]]:
+def normal_start(ordinal: OrdinalScale, categories: Triples) -> tuple[OrdinalScale, Offsets]:
     """Fit the bias model to normal scores. Returns a scale to match its noise, and its offsets.
 
     Where offsets explain nearly everything, the thresholds must lie far apart. A chain would take
@@ -136,7 +134,8 @@ def normal_start(
     spread = float(np.clip(ratio, LATENT_SPREAD, MAX_LATENT_SPREAD))
     cutpoints = ordinal.cutpoints * spread / ordinal.latent_spread
     ordinal = replace(ordinal, latent_spread=spread, cutpoints=cutpoints)
-    return ordinal, (spread * offsets.rows, spread * (offsets.columns + offsets.level))
+    rows, columns = spread * offsets.rows, spread * (offsets.columns + offsets.level)
+    return ordinal, replace(offsets, level=0.0, rows=rows, columns=columns)
 
 
 def _bins(ordered: Floats) -> tuple[Floats, Floats]:

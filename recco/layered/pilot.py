@@ -38,7 +38,7 @@ def with_coclusters_if_they_pay(log: Log, settings: ChainSettings, rng: Generato
     users = np.arange(0, categories.n_rows, step)
     kept, held = replace(categories, weights=log.weights).take_rows(users).hold_out(HELD_OUT, rng)
     features = log.features[0][users, :MAX_FEATURES], log.features[1][:, :MAX_FEATURES].copy()
-    offsets = log.offsets[0][users], log.offsets[1]
+    offsets = replace(log.start, rows=log.start.rows[users])
     bare = replace(kept, weights=None)
     sample = Log(bare, kept.weights, None, log.ordinal, offsets, features, (None, None))
 

@@ -65,7 +65,6 @@ class ChainSettings:
     relaxation: float = -0.5
     burn_in: float = 0.2
     # Prior guesses at how far rows differ, in units of the noise. The data soon outweigh them.
-    offset_spread: float = 0.4
     factor_spread: float = 0.3
     noise_spread: float = 0.3
     gap_spread: float = 0.25
