@@ -14,7 +14,7 @@ from recco.compute.triples import Triples
 COUNT_POWER = 0.6
 """Between a sum over a row's cells (0) and their mean (1)."""
 LEAST_SCALE = 0.5
-"""Of the log count and its square. Counts that hardly differ must not be magnified into a signal."""
+"""Of the log count and its square. Counts that hardly differ must not pass for a signal."""
 N_EXTREMES = 4
 """The range of counts leaves out this many rows at each end, so that it is no one person's."""
 

@@ -13,7 +13,8 @@ class Pace:
     """Such updates crawl where evidence is thin, so a steady direction gains speed, as in Rprop."""
 
     def __init__(self, size: int) -> None:
-        self.factors, self.previous = np.ones(size), np.zeros(size)
+        self.factors: Floats = np.ones(size)
+        self.previous: Floats = np.zeros(size)
 
     def scaled(self, steps: Floats) -> Floats:
         change = np.where(steps * self.previous > 0, GROWTH, DECAY)

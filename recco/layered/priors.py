@@ -8,6 +8,8 @@ from recco.compute.svd import exact_gram
 
 TRAIT_CONFIDENCE = 100.0
 """The guessed spread of the traits counts as much as this many rows."""
+OFFSET_CONFIDENCE = 15.0
+"""That of the offsets counts for less, as attributes may explain nearly all of it."""
 HALF_RELIABLE = 10
 """At this count, a row's traits owe about as much to its ratings as to their prior."""
 COEFFICIENT_CONFIDENCE = 30.0
@@ -73,9 +75,12 @@ class TraitPrior:
         self.means = self.features @ coefficients.astype(np.float32)
         self.means[:, 0] += self.attribute_effects
         residuals = (traits - self.means) * self.roots
-        self.precision = draw_precision(
-            residuals.T @ residuals, self.n_effective, self.spreads, TRAIT_CONFIDENCE, rng
+        scatter, spreads = residuals.T @ residuals, self.spreads.copy()
+        spreads[0] = np.sqrt(
+            (scatter[0, 0] + OFFSET_CONFIDENCE * spreads[0] ** 2)
+            / (self.n_effective + OFFSET_CONFIDENCE)
         )
+        self.precision = draw_precision(scatter, self.n_effective, spreads, TRAIT_CONFIDENCE, rng)
         scatter = coefficients.T @ (self.feature_precisions[:, None] * coefficients)
         self.coefficient_precision = draw_precision(
             scatter, len(coefficients), self.coefficient_spreads, COEFFICIENT_CONFIDENCE, rng

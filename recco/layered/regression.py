@@ -55,14 +55,19 @@ class SparseRegression:
         return total / (n_sweeps - n_sweeps // 3)
 
     def _sweep(self, residuals: Floats, precisions: Floats, rng: Generator) -> Floats:
-        design: tuple[Ints, Ints, Floats] = (
+        return _redraw_coefficients(
             self.design.indptr,
             self.design.indices,
             self.design.data,
+            self.groups,
+            self.variances,
+            self.coefficients,
+            self.expected,
+            residuals,
+            precisions,
+            self.n_sweeps % RETRIAL == 0,
+            rng,
         )
-        state = self.groups, self.variances, self.coefficients, self.expected
-        tries_all = self.n_sweeps % RETRIAL == 0
-        return _redraw_coefficients(*design, *state, residuals, precisions, tries_all, rng)
 
 
 @kernel
