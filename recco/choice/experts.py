@@ -155,16 +155,27 @@ def head_loss(chances: Floats, weights: Floats, taken: Floats) -> tuple[float, F
     return float(loss), claimed / claim - earned / earning
 
 
+def user_stakes(n_taken: Ints | Floats) -> Floats:
+    """How much each user counts, given how many items they went on to take.
+
+    What a list can gain in nDCG@10 is n / ideal DCG. Its root is taken, so that a few users who
+    take hundreds do not decide alone. With equal stakes, lists for heavy users lost to bestsellers.
+    """
+    ideal = np.cumsum(1 / np.log2(np.arange(2, 12)))
+    return np.sqrt(n_taken / ideal[n_taken.astype(int).clip(1, 10) - 1]).astype(np.float32)
+
+
 def _expert_rates(weights: Floats, inputs: Floats) -> Floats:
     return np.exp((weights @ inputs).clip(-MAX_EXPONENT, MAX_EXPONENT))
 
 
 def _best_weights(sets: ChoiceSets, prior: Floats, precisions: Floats) -> Floats:
-    """Each user counts once, however much they took, as in the measures of lists."""
     used = np.flatnonzero(np.abs(sets.inputs).max(axis=1) > 1e-4)
     inputs, precisions = sets.inputs[used], precisions[used] / (len(sets.starts) - 1)
     sizes = np.diff(sets.starts)
-    taken = sets.taken / np.repeat(sets.totals(sets.taken), sizes)
+    n_taken = sets.totals(sets.taken)
+    stakes = np.repeat(user_stakes(n_taken), sizes)
+    taken, weights = stakes * sets.taken / np.repeat(n_taken, sizes), stakes * sets.weights
     # The inputs are strongly correlated, so the search runs in whitened coordinates.
     moments = inputs @ inputs.T / inputs.shape[1] + np.diag(precisions + 0.05)
     whitening = np.linalg.inv(np.linalg.cholesky(moments)).astype(np.float32)
@@ -177,12 +188,12 @@ def _best_weights(sets: ChoiceSets, prior: Floats, precisions: Floats) -> Floats
         parts = _expert_rates(prior[:, used] + shift, inputs)
         rates = parts.sum(axis=0)
         chances = rates / np.repeat(sets.totals(rates * sets.weights), sizes)
-        value, slopes = head_loss(chances, sets.weights, taken)
+        value, slopes = head_loss(chances, weights, taken)
         slopes -= sets.weights * chances * np.repeat(sets.totals(slopes), sizes)
         gradient = (parts * (slopes / rates)) @ inputs.T + precisions * shift
         penalty = float((precisions * shift**2).sum()) / 2
         return value + penalty, (gradient @ whitening.T).ravel().astype(np.float64)
 
-    weights = prior.copy()
-    weights[:, used] += shifts(minimum(loss, len(prior) * len(used)))
-    return weights
+    best = prior.copy()
+    best[:, used] += shifts(minimum(loss, len(prior) * len(used)))
+    return best

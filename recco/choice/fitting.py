@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 
 from recco.choice.evidence import Candidates, Evidence
-from recco.choice.experts import ChoiceSets, Experts, head_loss
+from recco.choice.experts import ChoiceSets, Experts, head_loss, user_stakes
 from recco.choice.model import ChoiceModel
 from recco.choice.popularity import HALF_LIVES, Popularity
 from recco.choice.sampling import choice_sets
@@ -122,7 +122,11 @@ def _rate_weights(cuts: list[Cut]) -> Floats:
     n_rates, outcomes = len(HALF_LIVES) + 2, []
     for cut in cuts:
         popularity, held = cut.evidence.popularity, cut.held
-        taken = np.bincount(held.columns, 1 / held.counts[held.rows], held.n_columns)
+        taken = np.bincount(
+            held.columns,
+            (user_stakes(held.counts) / held.counts.clip(1))[held.rows],
+            held.n_columns,
+        )
         outcomes.append((popularity.shares()[popularity.counts > 0], taken[popularity.counts > 0]))
     if not outcomes[0][1].any():
         return softmax(np.zeros(n_rates))
