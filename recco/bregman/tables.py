@@ -115,7 +115,7 @@ class Tables(Record):
         return raters < fewest, details
 
     def hiding(self, blocks: Bools, details: Bools, recentred: Bools) -> Tables:
-        """A copy in which some blocks are their item cluster's mean, and some details are 0.
+        """A copy in which some blocks are guessed from the others, and some details are 0.
 
         In each item cluster the effects add up to a multiple of the blocks, which would give away
         what is hidden. So the clusters in `recentred` move their mean effect into their blocks.
@@ -123,8 +123,7 @@ class Tables(Record):
         items = replace(self.items, details=np.where(details, 0, self.items.details))
         if not (blocks.any() or recentred.any()):
             return replace(self, items=items)
-        table = np.where(blocks, 0, self.blocks[:-1, :-1])
-        table = np.where(blocks, table.sum(axis=0) / np.maximum((~blocks).sum(axis=0), 1), table)
+        table = _filled_from_shown(self.blocks[:-1, :-1], ~blocks)
         members = _indicators(items.labels % self.blocks.shape[1], self.blocks.shape[1])[:, :-1]
         sizes = members.sum(axis=0)
         shifts = recentred * (items.effects @ members) / np.maximum(sizes, 1)
@@ -190,6 +189,24 @@ class Tables(Record):
             errors = problem.divergence(ratings.values, model.predict(rows, ratings.columns))
         penalties = problem.divergence.factor * model.penalties(0, placed)
         return placed, np.bincount(rows, ratings.measure * errors, ratings.n_rows) + penalties
+
+
+def _filled_from_shown(blocks: Floats, shown: Bools) -> Floats:
+    """Give each hidden block the value in the most similar user cluster that shows it.
+
+    Failing that, it gets the mean of those shown in its item cluster. No hidden value is read.
+    """
+    blocks = np.where(shown, blocks, 0)
+    filled = np.where(shown, blocks, blocks.sum(axis=0) / np.maximum(shown.sum(axis=0), 1))
+    for row in np.flatnonzero(~shown.all(axis=1)):
+        shared = shown & shown[row]
+        gaps = ((blocks - blocks[row]) ** 2 * shared).sum(axis=1) / np.maximum(
+            shared.sum(axis=1), 1
+        )
+        gaps = np.where(shown & shared.any(axis=1, keepdims=True), gaps[:, None], np.inf)
+        columns = np.flatnonzero(~shown[row] & np.isfinite(gaps).any(axis=0))
+        filled[row, columns] = blocks[gaps.argmin(axis=0)[columns], columns]
+    return filled
 
 
 def _indicators(labels: Ints, n_clusters: int) -> sparse.csr_array:

@@ -25,9 +25,12 @@ from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.errors import ReccoError
 
 
-def array(*axes: str, fill: float = 0.0) -> Any:
-    """Declare finite floats. Axes of one name have one length; new rows hold `fill`."""
-    return field(metadata={"axes": axes, "fill": fill})
+def array(*axes: str, fill: float = 0.0, half: bool = False) -> Any:
+    """Declare finite floats. Axes of one name have one length; new rows hold `fill`.
+
+    Only with `half` may a file hold them as float16, which numba's kernels cannot take.
+    """
+    return field(metadata={"axes": axes, "fill": fill, "half": half})
 
 
 def positions(*axes: str, into: str) -> Any:

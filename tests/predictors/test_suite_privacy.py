@@ -141,7 +141,7 @@ def test_the_first_file_alone_refuses_users_and_names_the_missing_file(shared):
 def test_the_log_rebuilds_the_users(model, log, held_out):
     rebuilt = alone(model).with_history(log)
     errors = [np.std(own.predict(held_out) - held_out.rating) for own in (model, rebuilt)]
-    assert errors[1] < errors[0] + 0.1
+    assert errors[1] < errors[0] + 0.05
     assert rebuilt.recommend(n=3).merge(log).empty
     with pytest.warns(ReccoWarning, match="unknown user"):
         rebuilt.predict([("stranger", "1")])
