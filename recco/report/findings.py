@@ -9,7 +9,7 @@ from recco.io.text import printable
 from recco.report.numbers import Digits, percent
 from recco.segmentation.analysis import Analysis
 from recco.segmentation.disclosure import FEWEST_PEOPLE, is_enough
-from recco.segmentation.fit import FEWEST_TO_FORM
+from recco.segmentation.study import FEWEST_TO_FORM
 from recco.segmentation.trust import FEWEST_ERRORS, Trust
 
 ADVICE = {

@@ -74,6 +74,7 @@ class Analysis:
     labels: Labels
     overview: Overview
     catalogue: Catalogue
+    timeline: Timeline | None
     confidence: Floats | float = np.nan
     deviation: float = 1.0
     """The ratings' standard deviation, in the units of lift."""
@@ -89,7 +90,6 @@ class Analysis:
     trust: Trust | None = None
     mosaic: Mosaic | None = None
     further_tastes: Sequence[FurtherTaste] = ()
-    timeline: Timeline | None = None
     succession: Changes | None = None
     saved: SavedSegments | None = None
 

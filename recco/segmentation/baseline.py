@@ -140,10 +140,11 @@ class Baseline:
         owners = cells.rows, cells.columns
         generosity, quality = (side[at] for side, at in zip(self.covariates, owners, strict=True))
         features = _features(cells, generosity, quality, self.clock)
-        return sum(
+        of_users, of_items = (
             np.einsum("nt,nt->n", terms, own[owner])
             for terms, own, owner in zip(features, self.coefficients, owners, strict=True)
         )
+        return of_users + of_items
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +223,7 @@ class _Effects:
         self.coefficients, self.variances = coefficients, variances
         self.noise = np.ones(len(coefficients))
         self._counts = np.bincount(owners, minlength=len(coefficients))
-        self._covariances = np.empty((0, 0, 0))
+        self._covariances: Floats = np.empty((0, 0, 0))
 
     @classmethod
     def starting_at(cls, levels: Floats, owners: Ints, features: Floats) -> _Effects:

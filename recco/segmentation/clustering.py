@@ -135,7 +135,7 @@ class Sample:
             self._modelled.cells.counts > 0
         )
         placed = members.core_users | (members.light_users & evident)
-        labels = Labels(np.where(placed, users, UNPLACED), self._of_all_items(core.items))
+        labels = Labels(np.where(placed, users, UNPLACED), self.of_all_items(core.items))
         pattern = self.tastes.table(self.core_of(labels))[0]
         return Clustering(labels, np.where(placed, confidence, np.nan), regions, pattern)
 
@@ -150,7 +150,7 @@ class Sample:
             core = self.tastes.cocluster(sizes, N_STARTS, np.random.default_rng(self.seed))
         users = self.tastes.regions(core).clusters(self.users.means)
         users[self.members.core_users] = core.users
-        return Labels(users, self._of_all_items(core.items))
+        return Labels(users, self.of_all_items(core.items))
 
     def deepcc(self, sizes: Sizes) -> Labels:
         """Each core user's and item's largest membership."""
@@ -178,7 +178,8 @@ class Sample:
         nobody = nobody.select(np.zeros(len(nobody), bool))
         return regions.confidence(self.item_factors.posterior(Residuals(nobody)), clusters)
 
-    def _of_all_items(self, clusters: Ints) -> Ints:
+    def of_all_items(self, clusters: Ints) -> Ints:
+        """From a label for each core item."""
         items = np.full(self.cells.n_columns, UNPLACED)
         items[self.members.core_items] = clusters
         return items

@@ -86,8 +86,12 @@ class Succession:
         users = _numbers(self._same_taste(clustering), SAME_TASTE, self.previous.user_roster)
         items = _numbers(self._same_items(clustering), SAME_ITEMS, self.previous.item_roster)
         user_numbering, item_numbering = (
-            Numbering(sorted(numbers), dict(zip(roster.numbers, roster.names, strict=True)))
-            for numbers, roster in zip((users, items), self.rosters, strict=True)
+            Numbering(
+                sorted(numbers),
+                dict(zip(roster.numbers, roster.names, strict=True)),
+                max(max(numbers) + 1, roster.next_number),
+            )
+            for numbers, roster in zip((users, items), self._rosters, strict=True)
         )
         ordered = clustering.reordered(np.argsort(users), np.argsort(items))
         return ordered, user_numbering, item_numbering
@@ -100,10 +104,8 @@ class Succession:
         items: Sequence[ItemProfile],
     ) -> Changes:
         before = self.previous.parameters
-        rows, columns = (
-            np.array([_position(roster, profile.number) for profile in profiles])
-            for roster, profiles in zip(self.rosters, (users, items), strict=True)
-        )
+        rows = np.array([_position(self.previous.user_roster, of.number) for of in users])
+        columns = np.array([_position(self.previous.item_roster, of.number) for of in items])
         kept = np.outer(rows != UNKNOWN, columns != UNKNOWN)
         lifts, margins = (table[np.ix_(rows, columns)] for table in (before.lifts, before.margins))
         gaps = abs(lift.value - lifts) - margins - (lift.high - lift.value)
@@ -115,9 +117,9 @@ class Succession:
         return Changes(
             [
                 *_compare(
-                    "users", self.rosters[0], before.user_sizes, users, rounded(labels.sizes[0])
+                    "users", self._rosters[0], before.user_sizes, users, rounded(labels.sizes[0])
                 ),
-                *_compare("items", self.rosters[1], before.item_sizes, items, labels.sizes[1]),
+                *_compare("items", self._rosters[1], before.item_sizes, items, labels.sizes[1]),
             ],
             [
                 MovedLift((int(row), int(column)), float(lifts[row, column]))
@@ -127,7 +129,7 @@ class Succession:
         )
 
     @property
-    def rosters(self) -> tuple[Roster, Roster]:
+    def _rosters(self) -> tuple[Roster, Roster]:
         return self.previous.user_roster, self.previous.item_roster
 
     @cached_property

@@ -8,14 +8,14 @@ Each function here applies it to one shape of figure. Only the table of users is
 
 import numpy as np
 
-from recco.compute.arrays import Bools, Ints
+from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.triples import Triples
 from recco.segmentation.labels import UNPLACED, Labels
 
 FEWEST_PEOPLE = 5
 
 
-def is_enough(n_people: Ints | int) -> Bools:
+def is_enough(n_people: Ints | Floats | int) -> Bools:
     """Whether a group is large enough to have a figure."""
     return np.asarray(n_people) >= FEWEST_PEOPLE
 
@@ -69,7 +69,7 @@ def countable(cells: Triples, labels: Labels) -> Triples:
     if is_small(len(np.unique(cells.rows[unplaced]))):
         cells = cells.select(~unplaced)
     listed = listable(cells, labels)
-    if is_small(np.count_nonzero(cells.counts - listed.counts)):
+    if is_small(int(np.count_nonzero(cells.counts - listed.counts))):
         return countable(listed, labels)
     return cells
 
@@ -87,14 +87,13 @@ def publishable_cells(counts: Ints, totals: Ints) -> Bools:
     return shown
 
 
-def rounded(n_people: Ints) -> Ints:
+def rounded(n_people: Ints | Floats) -> Ints:
     """Head counts that cut across the clusters, such as by age or by month, to the nearest five.
 
     They can be subtracted in too many ways to check, so no difference is left exact.
     """
-    return np.where(is_enough(n_people), np.rint(n_people / FEWEST_PEOPLE), 0).astype(int) * (
-        FEWEST_PEOPLE
-    )
+    nearest = FEWEST_PEOPLE * np.rint(n_people / FEWEST_PEOPLE).astype(int)
+    return np.where(is_enough(n_people), nearest, 0)
 
 
 def value_range(cells: Triples) -> tuple[float, float]:

@@ -73,13 +73,13 @@ class Posterior:
 class ItemFactors(Record):
     """All that it takes to find a user's factors from their residuals."""
 
+    precision: float
+    """Scales the residuals' own precisions, as tastes explain part of what seemed noise."""
     means: Floats = array("items", "factors")
     second_moments: Floats = array("items", "pairs")
     implicit: Floats = array("items", "factors")
     """What rating an item, whatever the rating, says of a user's factors."""
     centre: Floats = array("factors")
-    precision: float
-    """Scales the residuals' own precisions, as tastes explain part of what seemed noise."""
 
     def is_consistent(self) -> bool:
         """Whether the moments are those of some distribution, as a file's may not be."""
@@ -123,9 +123,7 @@ def fit_factors(residuals: Residuals, rng: np.random.Generator) -> ItemFactors:
         precision = len(cells) / max(noise - explained, len(cells) / MOST_PRECISION)
         if abs(items.means).max() < NEGLIGIBLE:
             break
-    return ItemFactors(
-        items.means, items.second_moments(), *user_prior.by_column(), precision=precision
-    )
+    return ItemFactors(precision, items.means, items.second_moments(), *user_prior.by_column())
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from recco.compute.arrays import Floats, Ints
 from recco.segmentation.catalogue import Catalogue
@@ -29,10 +29,11 @@ class Numbering:
     numbers: list[int]
     inherited: dict[int, str]
     """By number."""
+    next_number: int
 
     @classmethod
     def fresh(cls, n_clusters: int) -> Numbering:
-        return cls(list(range(1, n_clusters + 1)), {})
+        return cls(list(range(1, n_clusters + 1)), {}, n_clusters + 1)
 
 
 def item_names(
@@ -92,7 +93,7 @@ def user_names(
         options.append([taste + "".join(who[:1]) for taste in tastes])
     # "No clear favourite" describes the evidence and not the people, so it is not handed down.
     kept = {n: name for n, name in numbering.inherited.items() if not name.startswith(NO_FAVOURITE)}
-    return _distinct(options, Numbering(numbering.numbers, kept))
+    return _distinct(options, replace(numbering, inherited=kept))
 
 
 def _naming_trait(

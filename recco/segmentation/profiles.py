@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from recco.compute.arrays import Floats
+from recco.compute.arrays import Floats, Ints
 from recco.compute.triples import Triples
 from recco.segmentation.catalogue import Catalogue, Tally
 from recco.segmentation.disclosure import is_enough
@@ -55,79 +55,81 @@ class UserProfile:
         return f"Users {self.number}"
 
 
-def describe_items(
-    catalogue: Catalogue,
-    columns: Sequence[Column],
-    labels: Labels,
-    found: Triples,
-    numbering: Numbering,
-) -> list[ItemProfile]:
-    """`found` holds the residuals of the ratings that formed the clusters."""
-    # Well known but untypical items would head every list if popularity counted in full.
-    fame = _typicality(_tally(found, labels), labels) ** 2 * np.sqrt(catalogue.counts)
-    clusters = [np.flatnonzero(labels.items == cluster) for cluster in range(labels.shape[1])]
-    traits = find_traits(columns, labels.items, of_people=False)
-    names = item_names(catalogue, columns, fame, clusters, traits, numbering)
-    return [
-        ItemProfile(
-            number=numbering.numbers[cluster],
-            name=names[cluster],
-            size=len(members),
-            median_ratings=float(np.median(catalogue.counts[members])),
-            traits=traits[cluster],
-            typical=catalogue.best(fame, members, N_TYPICAL),
+@dataclass(frozen=True, eq=False)
+class Profiler:
+    """Describes any map of one log."""
+
+    catalogue: Catalogue
+    user_columns: Sequence[Column]
+    item_columns: Sequence[Column]
+    activity: Ints
+    """Each user's number of ratings."""
+    found: Triples
+    """The residuals of the ratings that formed the clusters; `held` likewise."""
+    held: Triples
+
+    def describe(
+        self, labels: Labels, clear_lifts: Floats, users: Numbering, items: Numbering
+    ) -> tuple[list[UserProfile], list[ItemProfile]]:
+        """`clear_lifts` is 0 wherever a lift is not clear."""
+        item_profiles = self._items(labels, items)
+        names = [profile.name for profile in item_profiles]
+        return self._users(labels, clear_lifts, names, users), item_profiles
+
+    def _items(self, labels: Labels, numbering: Numbering) -> list[ItemProfile]:
+        catalogue = self.catalogue
+        # Well known but untypical items would head every list if popularity counted in full.
+        fame = _typicality(_tally(self.found, labels), labels) ** 2 * np.sqrt(catalogue.counts)
+        clusters = [np.flatnonzero(labels.items == cluster) for cluster in range(labels.shape[1])]
+        traits = find_traits(self.item_columns, labels.items, of_people=False)
+        names = item_names(catalogue, self.item_columns, fame, clusters, traits, numbering)
+        return [
+            ItemProfile(
+                number=numbering.numbers[cluster],
+                name=names[cluster],
+                size=len(members),
+                median_ratings=float(np.median(catalogue.counts[members])),
+                traits=traits[cluster],
+                typical=catalogue.best(fame, members, N_TYPICAL),
+            )
+            for cluster, members in enumerate(clusters)
+        ]
+
+    def _users(
+        self, labels: Labels, clear_lifts: Floats, columns: list[str], numbering: Numbering
+    ) -> list[UserProfile]:
+        """`columns` are the item clusters' names."""
+        appeal, held = _tally(self.found, labels).means(SHRINKAGE), _tally(self.held, labels)
+        backing = ratio(held.sums, np.sqrt(held.counts) * self.found.values.std(), 0)
+
+        def leanings(cluster: int, sign: int) -> tuple[list[int], list[str]]:
+            lifts, appeals = sign * clear_lifts[cluster], sign * appeal[:, cluster]
+            leaning = [int(at) for at in np.argsort(-lifts)[:N_LEANINGS] if lifts[at] > 0]
+            confirmed = (appeals > 0) & (sign * backing[:, cluster] > CONFIRMING_ERRORS)
+            among = np.flatnonzero(confirmed & np.isin(labels.items, leaning))
+            return leaning, self.catalogue.best(appeals, among, N_FAVOURITES)
+
+        clusters = range(labels.shape[0])
+        likes, dislikes = ([leanings(cluster, sign) for cluster in clusters] for sign in (1, -1))
+        traits = find_traits(self.user_columns, labels.users, of_people=True)
+        liked, disliked = (
+            [[columns[at] for at in leaning] for leaning, _ in each] for each in (likes, dislikes)
         )
-        for cluster, members in enumerate(clusters)
-    ]
-
-
-def describe_users(
-    catalogue: Catalogue,
-    columns: Sequence[Column],
-    labels: Labels,
-    residuals: tuple[Triples, Triples],
-    clear_lifts: Floats,
-    items: Sequence[ItemProfile],
-    numbering: Numbering,
-) -> list[UserProfile]:
-    """`residuals` are (those that formed the clusters, those held out).
-
-    `clear_lifts` is 0 wherever a lift is not clear.
-    """
-    found, held = (_tally(cells, labels) for cells in residuals)
-    appeal, activity = found.means(SHRINKAGE), residuals[0].counts + residuals[1].counts
-    noise = float(np.sqrt(ratio((residuals[0].values ** 2).sum(), np.asarray(len(residuals[0])))))
-    backing = ratio(held.sums, np.sqrt(held.counts) * noise, 0)
-
-    def leanings(cluster: int, sign: int) -> tuple[list[int], list[str]]:
-        lifts, appeals = sign * clear_lifts[cluster], sign * appeal[:, cluster]
-        leaning = [int(column) for column in np.argsort(-lifts)[:N_LEANINGS] if lifts[column] > 0]
-        confirmed = (appeals > 0) & (sign * backing[:, cluster] > CONFIRMING_ERRORS)
-        among = np.flatnonzero(confirmed & np.isin(labels.items, leaning))
-        return leaning, catalogue.best(appeals, among, N_FAVOURITES)
-
-    clusters = range(labels.shape[0])
-    likes, dislikes = ([leanings(cluster, sign) for cluster in clusters] for sign in (1, -1))
-    traits = find_traits(columns, labels.users, of_people=True)
-    liked, disliked = (
-        [[items[column].name for column in leaning] for leaning, _ in each]
-        for each in (likes, dislikes)
-    )
-    names = user_names(liked, disliked, traits, numbering)
-    return [
-        UserProfile(
-            number=numbering.numbers[cluster],
-            name=names[cluster],
-            size=int(labels.sizes[0][cluster]),
-            median_ratings=float(np.median(activity[labels.users == cluster])),
-            traits=traits[cluster],
-            likes=likes[cluster][0],
-            dislikes=dislikes[cluster][0],
-            liked_titles=likes[cluster][1],
-            disliked_titles=dislikes[cluster][1],
-        )
-        for cluster in clusters
-    ]
+        names = user_names(liked, disliked, traits, numbering)
+        return [
+            UserProfile(
+                number=numbering.numbers[cluster],
+                name=names[cluster],
+                size=int(labels.sizes[0][cluster]),
+                median_ratings=float(np.median(self.activity[labels.users == cluster])),
+                traits=traits[cluster],
+                likes=likes[cluster][0],
+                dislikes=dislikes[cluster][0],
+                liked_titles=likes[cluster][1],
+                disliked_titles=dislikes[cluster][1],
+            )
+            for cluster in clusters
+        ]
 
 
 def _tally(residuals: Triples, labels: Labels) -> Tally:

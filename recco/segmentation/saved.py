@@ -226,11 +226,11 @@ def _checked(metadata: dict[str, Any], arrays: dict[str, Any]) -> SavedSegments:
         raise ReccoError("its item ids are not distinct texts")
     parameters = Parameters.from_arrays(arrays, {"items": len(ids)})
     baseline, tails = parameters.baseline, parameters.tails
-    positive = [baseline.noise, baseline.user_variances, baseline.link.variances, tails.width]
+    positive = np.r_[baseline.noise, baseline.user_variances, baseline.link.variances, tails.width]
     if not (
         len(baseline.link.means) == len(SCORES)
         and len(baseline.user_variances) == 2
-        and all(np.all(each > 0) for each in positive)
+        and (positive > 0).all()
         and tails.low <= tails.lower_fence <= tails.upper_fence <= tails.high
         and parameters.factors.is_consistent()
     ):

@@ -61,7 +61,7 @@ def test_four_people_are_no_trait():
 
 
 def test_names_differ_and_inherited_ones_stay():
-    numbering = Numbering([1, 2, 4, 5], {2: "Old hands", 3: "Fans of Jazz"})
+    numbering = Numbering([1, 2, 4, 5], {2: "Old hands", 3: "Fans of Jazz"}, 6)
     names = user_names([[], ["War"], ["Jazz"], []], [[]] * 4, [[]] * 4, numbering)
 
     assert names == [
