@@ -7,7 +7,7 @@ from typer import Argument
 
 from recco.cli.options import Dask, ModelFile, Output, Threads
 from recco.cli.reading import Reading, reads_pairs
-from recco.cli.serving import model_files
+from recco.cli.serving import OwnRatings, load_with_history, model_files
 
 
 @reads_pairs
@@ -17,6 +17,7 @@ def predict(
         Path,
         Argument(metavar="PAIRS", help="A file of users, items and perhaps times."),
     ],
+    ratings: OwnRatings = None,
     output: Output = None,
     dask: Dask = None,
     threads: Threads = None,
@@ -26,11 +27,10 @@ def predict(
     """Predict the rating of each (user, item) pair, at its time if it has one."""
     from recco.compute.threads import use_threads
     from recco.io.output import check_output, write_table
-    from recco.predictors.storage import load
 
-    check_output(output, [*model_files(model), pairs])
+    check_output(output, [*model_files(model), pairs, *(ratings or ())])
     with use_threads(threads):
-        predictor = load(model)
+        predictor = load_with_history(model, ratings, Reading())  # the options describe the pairs
         if not dask:
             write_table(predictor.predict_frame(reading.pairs(pairs)), output)
         else:

@@ -284,7 +284,7 @@ def _folded(model: Model, side: Side, positions: Ints, cells: Triples) -> Model:
 
 def _cells(state: State, rows: Bools) -> Triples:
     """Some rows of the history, with times exactly if the fit had times."""
-    chosen = rows_of(state.ratings(), rows)
+    chosen = rows_of(state.ratings(), np.flatnonzero(rows))
     if state.now is None:
         return chosen.triples
     cells = chosen.timed_triples

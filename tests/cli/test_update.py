@@ -69,6 +69,8 @@ def test_the_log_rebuilds_a_lost_private_file(run):
     status, _, err = run("explain", "m.recco", "u1", "tea")
     assert status == 2
     assert "m.recco.private, which is missing" in err
+    assert "m.recco.private" in run("predict", "m.recco", "log.csv").err
+    assert run("predict", "m.recco", "log.csv", "--ratings", "log.csv").out.count(",both") == 12
     assert run("update", "m.recco", "--ratings", "log.csv", "-o", "m.recco").status == 0
     assert json.loads(run("explain", "m.recco", "u1", "tea", "--json").out)["rating"] == 4
     assert "item tea: Green tea" in run("explain", "m.recco", "u1", "tea").out
