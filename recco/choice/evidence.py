@@ -65,7 +65,8 @@ class Evidence(Record):
         """`covariates` have a row for each column of `cells`."""
         popularity = Popularity.fit(cells)
         mean = float(np.average(cells.values, weights=cells.weights))
-        spread = float(np.average((cells.values - mean) ** 2, weights=cells.weights)) ** 0.5 or 1.0
+        spread = float(np.average((cells.values - mean) ** 2, weights=cells.weights)) ** 0.5
+        spread = spread if spread and np.ptp(cells.values) else 1.0  # else it is only rounding
         rank = np.clip(min(cells.shape) // LINES_PER_COMPONENT, FEWEST_COMPONENTS, RANK)
         exposure = Exposure.fit(cells, int(rank), SVD_ITERATIONS)
         squares = (exposure.project(cells) ** 2 / (cells.counts[:, None] + DAMPING)).sum(axis=0)

@@ -10,9 +10,11 @@ from scipy.special import expit
 
 from recco.choice.evidence import Candidates, Evidence
 from recco.choice.experts import Experts
+from recco.choice.popularity import HALF_LIVES
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.records import Record, array, part
 from recco.compute.triples import Triples
+from recco.errors import ReccoError
 
 LIKING_SLOPE = 2.0
 """Log-odds of liking for each standard deviation that a prediction lies above the mean rating."""
@@ -35,6 +37,26 @@ class ChoiceModel(Record):
     """For items that have ratings."""
     new: Experts = part()
     """For items that have only attributes."""
+
+    def __post_init__(self) -> None:
+        """Refuse a file that breaks a rule which the axes cannot state."""
+        evidence = self.evidence
+        popularity, content = evidence.popularity, evidence.content
+        widths = (
+            (popularity.decayed.shape[1], len(HALF_LIVES)),
+            (len(self.rate_weights), len(HALF_LIVES) + 2),
+            (len(content.appeal.intercepts), 1),
+            (len(content.loadings.intercepts), evidence.loadings.shape[1]),
+        )
+        divisors = [evidence.rating_spread, evidence.sampled_share, popularity.log_size]
+        counts = [popularity.counts, popularity.decayed, popularity.total_ages, self.rate_weights]
+        counts += [evidence.exposure.counts, popularity.clock.ages, content.rarities]
+        if (
+            any(found != expected for found, expected in widths)
+            or min(*divisors, evidence.squared_strengths.min(initial=1)) <= 0
+            or any(own.min(initial=0) < 0 for own in counts)
+        ):
+            raise ReccoError("the parts of its lists disagree")
 
     def updated(self, history: Triples) -> ChoiceModel:
         """The model as of `history`, which may have later ratings and more items."""

@@ -66,7 +66,7 @@ def _picks(model: Model, ids: Ids, items: Ints, n: int, rank_by: str, allowed: F
             lambda at: order.block(users[at : at + size]).T, range(0, len(users), size)
         )
     block = np.ascontiguousarray(np.hstack(parts))
-    allowed.leave_out(block, ids)
+    allowed.own_rules(ids).leave_out(block, np.arange(len(ids)))
     return order.best(
         block, lambda rows, columns: model.score(users[columns], items[rows]), n, allowed.quotas
     )

@@ -40,6 +40,24 @@ class _OwnMembers:
         return self.members[self.owners.locate(owners, noun)]
 
 
+@dataclass(frozen=True, eq=False)
+class OwnRules:
+    """Each as (owners, offered members), or None where all owners are treated alike."""
+
+    allowed: sparse.csr_array | None
+    excluded: sparse.csr_array | None
+
+    def leave_out(self, scores: Floats, owners: Ints) -> None:
+        """Mark what is ruled out, in scores that have a row for each of `owners`."""
+        if self.allowed is not None:
+            cells = self.allowed[owners].nonzero()
+            kept = scores[cells]
+            scores[:] = LEFT_OUT
+            scores[cells] = kept
+        if self.excluded is not None:
+            scores[self.excluded[owners].nonzero()] = LEFT_OUT
+
+
 class Filter:
     """The members that lists on `side` may hold. The options are those of `Predictor.recommend`.
 
@@ -91,17 +109,13 @@ class Filter:
                     f"{self._owner_noun}s, so their lists are empty."
                 )
 
-    def leave_out(self, scores: Floats, owners: Ids) -> None:
-        """Mark in (owners, offered) what each owner's own filters rule out."""
-        if self._allowed is not None:
-            cells = self._allowed.of(owners, self._owner_noun)[:, self.offered].nonzero()
-            kept = scores[cells]
-            scores[:] = LEFT_OUT
-            scores[cells] = kept
-        if self._excluded is not None:
-            scores[self._excluded.of(owners, self._owner_noun)[:, self.offered].nonzero()] = (
-                LEFT_OUT
-            )
+    def own_rules(self, owners: Ids) -> OwnRules:
+        """What `allow` and `exclude` say for each of `owners` apart."""
+        allowed, excluded = (
+            None if own is None else own.of(owners, self._owner_noun)[:, self.offered]
+            for own in (self._allowed, self._excluded)
+        )
+        return OwnRules(allowed, excluded)
 
     def _read(self, given: Any, word: str) -> Ints | _OwnMembers | None:
         if given is None:

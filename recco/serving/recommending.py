@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recco.compute.arrays import UNKNOWN, Ints
+from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.threads import parallel_map, single_threaded_blas, thread_count
 from recco.compute.triples import Triples
 from recco.errors import check_choice, check_count
@@ -65,13 +65,15 @@ class Recommender:
         """The lists in pieces, at least one, so that a caller need never hold them all."""
         state = self._model.state
         ids, positions = self._users(users)
-        order = self.order
+        order, rules = self.order, self._filter.own_rules(ids)
         size = block_size(len(self._filter.offered))
         firsts = range(0, max(len(ids), 1), size * BLOCKS_PER_THREAD * thread_count())
 
         def block(first: int) -> Picks:
             rows = np.arange(first, min(first + size, len(ids)))
-            picks = self._picks(order, ids.take(rows), positions[rows])
+            scores = order.block(positions[rows])
+            rules.leave_out(scores, rows)
+            picks = self._picks(scores, positions[rows])
             return picks._replace(rows=first + picks.rows)
 
         with task("Ranking items", len(firsts)) as advance:
@@ -103,10 +105,9 @@ class Recommender:
             self._filter.warn_of_barred(ids)
         return ids, positions
 
-    def _picks(self, order: Order, ids: Ids, users: Ints) -> Picks:
-        block, items = order.block(users), self._filter.offered
-        self._filter.leave_out(block, ids)
-        return order.best(
+    def _picks(self, block: Floats, users: Ints) -> Picks:
+        items = self._filter.offered
+        return self.order.best(
             block,
             lambda rows, columns: self._model.score(users[rows], items[columns]),
             self._n,

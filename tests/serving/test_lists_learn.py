@@ -144,3 +144,9 @@ def test_a_shareable_model_that_is_given_its_log_learns_the_same_lists(shop):
     rebuilt = shareable_file_of(shop).with_history(shop.history_.to_frame())
     ours, theirs = (model.recommend(range(50)) for model in (shop, rebuilt))
     assert len(ours.merge(theirs, on=["user", "item"])) > 0.95 * len(ours)
+
+
+def test_one_rating_value_leaves_the_order_to_popularity(fashions):
+    lists = BiasPredictor().fit(fashions.drop(columns="time").assign(rating=0.9))
+    first = lists.recommend("new", 1).iloc[0]
+    assert (first["item"], first["score"] > 0) == (0, True)
