@@ -1,8 +1,11 @@
 """The six kinds of attribute, and converting a column of any type to one of them."""
 
 import csv
+import html
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -34,6 +37,7 @@ _QUOTED = re.compile(r"""(?<!\\)(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)')""")
 _NAME_FIELD = re.compile(r"""["']name["']: *""" + _QUOTED.pattern)
 _FIELD = re.compile(rf"{_QUOTED.pattern}: *(?:{_QUOTED.pattern}|([\w.-]+))")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
+_ENTITY = "&#?[A-Za-z0-9]{2,8};"
 _PART = "\x1f"
 
 
@@ -94,7 +98,10 @@ def as_text(column: pa.Array) -> pa.Array:
         cells = column.to_pylist()
         column = pa.array([cell and cell.decode(errors="backslashreplace") for cell in cells], TEXT)
     texts = pc.utf8_trim_whitespace(column.cast(TEXT))
-    texts = _composed(texts)
+    # Arrow's `utf8_normalize` only decomposes.
+    texts = _changed(
+        texts, pc.invert(pc.string_is_ascii(texts)), partial(unicodedata.normalize, "NFC")
+    )
     return _null_where(texts, pc.is_in(texts, pa.array(["", "\\N"], TEXT)))
 
 
@@ -108,13 +115,22 @@ def lists_of(values: pa.Array, counts: Ints) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, values, mask=pa.array(counts == 0))
 
 
-def _composed(texts: pa.Array) -> pa.Array:
-    """In NFC. Arrow's `utf8_normalize` only decomposes, so Python does the cells that need it."""
-    accented = ~as_flags(pc.string_is_ascii(texts).fill_null(True))
-    if not accented.any():
+def unescaped(texts: pa.Array) -> pa.Array:
+    """Without the HTML entities of scraped catalogues, whose semicolons separate nothing."""
+
+    def decoded(cell: str) -> str:
+        return re.sub(_ENTITY, lambda found: html.unescape(found[0]), cell)
+
+    return _changed(texts, pc.match_substring_regex(texts, _ENTITY), decoded)
+
+
+def _changed(texts: pa.Array, flags: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    """Python changes only the flagged cells."""
+    flagged = as_flags(flags)
+    if not flagged.any():
         return texts
-    cells = [unicodedata.normalize("NFC", cell) for cell in texts.filter(accented).to_pylist()]
-    return pc.replace_with_mask(texts, pa.array(accented), pa.array(cells, TEXT))
+    cells = [change(cell) for cell in texts.filter(flagged).to_pylist()]
+    return pc.replace_with_mask(texts, pa.array(flagged), pa.array(cells, TEXT))
 
 
 def is_numeric(column: pa.Array) -> bool:
@@ -193,7 +209,7 @@ def as_tags(column: pa.Array, by_spaces: bool = False) -> pa.Array:
     if not is_list(column):
         texts = as_text(column).dictionary_encode()
         split = pc.utf8_split_whitespace if by_spaces else _split_tags
-        column = split(texts.dictionary).take(texts.indices)
+        column = split(unescaped(texts.dictionary)).take(texts.indices)
     rows, tags = np.repeat(np.arange(len(column)), lengths(column)), column.flatten()
     while is_list(tags) or (isinstance(tags, pa.StructArray) and tags.type.num_fields):
         if is_list(tags):  # paths such as [["Toys", "Puzzles"], ["Games"]]

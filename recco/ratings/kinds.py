@@ -23,6 +23,7 @@ from recco.ratings.conversion import (
     lengths,
     split_header,
     split_numbers,
+    unescaped,
     without_blanks,
 )
 from recco.ratings.header_words import name_key
@@ -134,7 +135,7 @@ def _holds_tags(sample: pa.Array) -> bool:
     parts, counts = tags.flatten(), lengths(tags)
     if counts.max() < 2 or lengths(pc.utf8_split_whitespace(parts)).mean() > MAX_WORDS_OF_TAG:
         return False
-    if _share(sample, "[|;]") > 0:
+    if _share(unescaped(sample), "[|;]") > 0:
         return True
     # "Tan, Amy" has two parts at most, and neither is ever a whole cell.
     paired = tags.filter(counts == 2).flatten()

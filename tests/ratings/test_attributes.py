@@ -63,6 +63,8 @@ def read(cells, name="x", **options):
         ("x", ["a, b", "a", "b", "b, a"], "tags", [["a", "b"], ["a"], ["b"], ["b", "a"]]),
         ("x", ["TRUE", "False"], "category", ["true", "false"]),
         ("x", [f"shirt number{n}" for n in range(20)], "text", None),
+        ("x", ["Salt &amp; Sea", "Acme"], "category", None),
+        ("tags", ["Toys &amp; Games, Gifts"], "tags", [["Toys & Games", "Gifts"]]),
         ("genres", ["a;b", "(no genres listed)"], "tags", [["a", "b"], None]),
         ("x", ["['a, b', \"it's\"]", "[]"], "tags", [["a, b", "it's"], None]),
         ("x", ['["\\u00e9", "\\ud83c\\udfac"]', "['a' 'b']"], "tags", [["é", "🎬"], ["a", "b"]]),
