@@ -19,7 +19,7 @@ FACTOR_LENGTH = 1.1
 STORED_PER_FACTOR, MAX_STORED_RANK = 4.6, 64
 """The mean of many draws has a higher rank than each. Beyond this, the rest predicts nothing."""
 
-SWEEPS = {1e3: 80, 3e4: 320, 1e5: 320, 1e6: 220, 1e7: 100, 1e8: 60}
+SWEEPS = {1e3: 80, 3e4: 320, 3e5: 440, 1e6: 210, 1e7: 100, 1e8: 60}
 """By the number of ratings. Tiny logs need few, and huge ones settle sooner."""
 SHALLOW_WORK, SHALLOW_SWEEPS = 5e8, 70
 """Factors are what mixes slowly. A shallow log has little use for them, so its chain ends after
