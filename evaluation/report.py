@@ -41,7 +41,7 @@ ratings in the block, and the true share is the whole log's. A sound interval co
 
 Simulated logs of 100,000 ratings by 2,000 users, with 5 x 6 taste groups and, independently, 4 x 4
 who-rates-what groups. The counts are chosen automatically. Users with under 10 ratings are left out
-of the ARI.
+of the ARI. These seeds were in view while the defaults were shaped.
 
 {planted}
 ## Two independent tastes
