@@ -2,6 +2,7 @@
 
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,20 @@ def test_a_loaded_segmentation_places_new_people_by_their_taste(march, path):
     pd.testing.assert_frame_equal(assigned, march.assign(april))
     assert saved.user_clusters["name"].equals(march.user_clusters["name"])
     assert saved.items.equals(march.items[["item", "cluster"]])
+
+
+def test_a_frozen_file_of_format_1_assigns_and_is_kept_as_when_it_was_written():
+    """Never rewrite these files. A new format gets a new folder, and a migration."""
+    frozen = Path(__file__).parent / "frozen" / "v1"
+    saved = recco.load_segments(frozen / "segments.recco")
+    assigned = saved.assign(recco.read_ratings(frozen / "ratings.csv"))
+    expected = pd.read_csv(frozen / "assigned.csv")
+
+    assert assigned["cluster"].tolist() == expected["cluster"].tolist()
+    assert assigned["confidence"].tolist() == pytest.approx(list(expected["confidence"]), abs=0.01)
+    result = recco.segment(month([0, 1, 2], seed=7, n_users=60), previous=saved)
+    assert by_audience(result.users) == by_audience(assigned)
+    assert result.user_clusters["name"].equals(saved.user_clusters["name"])
 
 
 def test_a_user_is_placed_alike_alone_and_in_company_and_less_surely_on_less(march):
