@@ -12,7 +12,7 @@ from recco.distributed.tasks import Task, later
 from recco.errors import ReccoError
 from recco.io.layout import Kind
 from recco.io.paths import Part, expand, is_remote, open_file
-from recco.io.reader import open_part
+from recco.io.reader import open_table
 from recco.io.sources import any_error_is_damage
 from recco.io.table import Dialect, Table
 from recco.ratings.cells import Batch
@@ -69,7 +69,7 @@ def shared_files(paths: Any) -> list[Part]:
 def _file_piece(
     part: Part, kind: Kind, dialect: Dialect, read: Callable[[Table], Iterable[tuple[Batch, Roles]]]
 ) -> Piece:
-    with suppress(NoRatings), open_part(part, kind, dialect) as table:
+    with suppress(NoRatings), open_table(part, kind, dialect) as table:
         return Piece(list(read(table)), table.facts)
     return Piece([])
 

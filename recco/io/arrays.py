@@ -42,7 +42,12 @@ def read_arrays(source: Source) -> dict[str, Any] | None:
             return {"": read_npy(source.stream, source.size(), source.name)}
         if head.startswith(b"PK\x03\x04"):
             with open_zip(source) as archive:
-                return _sparse_or_named(read_npz(archive, source.name), source.name) or None
+                arrays = read_npz(archive, source.name)
+            if not {"format", "shape", "data"} <= arrays.keys():
+                return arrays or None
+            _check_sides(arrays["shape"].tolist(), source.name)  # the parts of one sparse matrix
+            source.stream.seek(0)
+            return {"": _checked(sparse.load_npz(source.stream))}
         if re.match(rb"MATLAB \d", head) or _MATLAB_4.match(head):
             return _read_mat(source)
         if head.lower().startswith(b"%%matrixmarket"):
@@ -71,21 +76,6 @@ def read_npz(archive: zipfile.ZipFile, name: str) -> dict[str, NDArray[Any]]:
             with archive.open(entry) as stream:
                 arrays[key] = read_npy(stream, entry.file_size, name)
     return arrays
-
-
-def _sparse_or_named(arrays: dict[str, Any], name: str) -> dict[str, Any]:
-    """`scipy.sparse.save_npz` writes one matrix as several arrays."""
-    if not {"format", "shape", "data"} <= arrays.keys():
-        return arrays
-    kind, shape = arrays["format"].astype(str).item(), tuple(arrays["shape"].tolist())
-    _check_sides(shape, name)
-    if kind == "coo":
-        where = tuple(arrays["coords"]) if "coords" in arrays else (arrays["row"], arrays["col"])
-        return {"": sparse.coo_array((arrays["data"], where), shape)}
-    if kind not in ("csr", "csc"):
-        raise ReccoError(f"{name} is a sparse matrix in {kind} form. Save it as CSR.")
-    parts = arrays["data"], arrays["indices"], arrays["indptr"]
-    return {"": _checked((sparse.csr_array if kind == "csr" else sparse.csc_array)(parts, shape))}
 
 
 def _read_mat(source: Source) -> dict[str, Any]:
@@ -140,6 +130,6 @@ def _check_sides(shape: tuple[int, ...], name: str) -> None:
 
 def _checked(array: Any) -> Any:
     """SciPy's own routines trust a sparse matrix's indices."""
-    if sparse.issparse(array) and array.format in ("csr", "csc"):
+    if sparse.issparse(array) and array.format in ("csr", "csc", "bsr"):
         array.check_format(full_check=True)
     return array

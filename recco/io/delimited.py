@@ -23,7 +23,9 @@ MIN_LINES = 100
 """Arrow pays for each column of each block, so the blocks of a very wide table are joined."""
 
 
-def delimited_table(name: str, blocks: Iterator[str], kind: Kind, dialect: Dialect) -> Table:
+def delimited_table(
+    name: str, blocks: Iterator[str], kind: Kind, dialect: Dialect, facts: dict[str, Any]
+) -> Table:
     blocks = _joined(blocks)
     head, separator, first_line = next(blocks, "\n"), dialect.separator, 1
     if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', head):  # a hint to Excel
@@ -35,19 +37,13 @@ def delimited_table(name: str, blocks: Iterator[str], kind: Kind, dialect: Diale
     texts = _standard(chain([head], blocks), syntax, origin, first_line)
     head, head_lines = next(texts, ("", np.array([first_line])))
     rows = _first_rows(head, head_lines, syntax, name)
-    layout = find_layout(rows, kind, dialect.header, name)
-    width = layout.columns.width
-    n_fields = max(
-        width, usual([len(cells) for _, cells in rows])
-    )  # lines may end with a separator
-    data_line = rows[layout.first][0] if rows[layout.first :] else head_lines[-1]
+    layout, first = find_layout(rows, kind, dialect.header, name)
+    # The fields outnumber the columns where lines end with a separator.
+    width, n_fields = layout.width, max(layout.width, usual([len(cells) for _, cells in rows]))
+    data_line = int(rows[first][0] if rows[first:] else head_lines[-1])
     n_top = int(np.searchsorted(head_lines, data_line))
-    facts: dict[str, Any] = {
-        "format": "text",
-        "separator": syntax.separator,
-        "n_top_lines": int(data_line) - 1,
-    }
-    facts.update(n_empty_lines=0, n_continued_lines=0)
+    facts.update(format="text", separator=syntax.separator)
+    facts.update(n_top_lines=data_line - 1, n_continued_lines=0)
 
     def mended(row: str, count: int, line: int) -> str:
         """A row may lack or add empty fields at its end. Loose text may hold the separator."""
@@ -58,12 +54,8 @@ def delimited_table(name: str, blocks: Iterator[str], kind: Kind, dialect: Diale
         if kept.strip() in ("", '""') or n_filled <= width <= count:
             return kept + mark * (n_fields - n_filled)
         *cells, last = row.split(mark, width - 1)
-        if (
-            count > width
-            and kind.has_loose_text
-            and '"' not in row
-            and not any(map(is_word, cells[1:]))
-        ):
+        is_loose = kind.has_loose_text and '"' not in row and not any(map(is_word, cells[1:]))
+        if count > width and is_loose:
             return mark.join([*cells, f'"{last}"']) + mark * (n_fields - width)
         raise wrong_width(f"{origin} {line}", count if count < width else n_filled, width)
 
@@ -86,7 +78,7 @@ def delimited_table(name: str, blocks: Iterator[str], kind: Kind, dialect: Diale
                 facts["has_bare_separators"] = True
             yield Batch([columns[place] for place in wanted], lines[:-1]).select(~empty)
 
-    return Table(name, layout.columns, batches, facts)
+    return Table(name, layout, batches, facts)
 
 
 def _joined(blocks: Iterator[str]) -> Iterator[str]:
@@ -159,9 +151,7 @@ def _empty(columns: Sequence[pa.Array]) -> Bools:
     """The rows in which all these columns are empty."""
     empty = np.ones(len(columns[0]), bool)
     for column in columns:
-        empty &= as_flags(pc.equal(pc.binary_length(column), 0)) | as_flags(
-            pc.utf8_is_space(column)
-        )
+        empty &= as_flags(pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)))
         if not empty.any():
             break
     return empty

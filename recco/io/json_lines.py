@@ -19,19 +19,17 @@ RECORDS_PER_BATCH = 50_000
 _decode = json.JSONDecoder(strict=False).decode
 
 
-def json_table(name: str, blocks: Iterator[str], kind: Kind, is_array: bool) -> Table:
-    facts = {"format": "JSON" if is_array else "JSON Lines", "n_empty_lines": 0}
-    unit = "record" if is_array else "line"
-    records = (
-        enumerate(_parse("".join(blocks), name, 1), 1) if is_array else _lines(name, blocks, facts)
-    )
+def json_table(
+    name: str, blocks: Iterator[str], kind: Kind, is_array: bool, facts: dict[str, Any]
+) -> Table:
+    records: Iterator[Record] = _lines(name, blocks, facts)
+    facts["format"], unit = ("JSON", "record") if is_array else ("JSON Lines", "line")
+    if is_array:
+        records = enumerate(_parse("".join(blocks), name, 1), 1)
     first = list(islice(records, RECORDS_PER_BATCH))
-    if (
-        len(first) == 1
-        and isinstance(lone := first[0][1], dict)
-        and [*map(type, lone.values())] == [list]
-    ):
-        first, is_array = list(enumerate(*lone.values(), start=1)), True  # {"ratings": [...]}
+    fields = [*first[0][1].values()] if len(first) == 1 and isinstance(first[0][1], dict) else []
+    if len(fields) == 1 and isinstance(fields[0], list):  # {"ratings": [...]}
+        first, is_array = list(enumerate(fields[0], 1)), True
     if is_array and not any(isinstance(record, dict) for _, record in first):  # ids, or rows
         rows = [
             (n, [*map(_text, r if isinstance(r, list) else [r])]) for n, r in chain(first, records)

@@ -32,15 +32,10 @@ class Kind:
     """Whether a last column of text, after an id and numbers, may hold unquoted separators."""
 
 
-@dataclass(frozen=True)
-class Layout:
-    columns: Columns
-    first: int
-    """The place of the first row of data among the sampled rows."""
-
-
-def find_layout(rows: Sequence[Row], kind: Kind, header: bool | None, name: str) -> Layout:
-    """Lay out a table from its first rows, none of which is empty."""
+def find_layout(
+    rows: Sequence[Row], kind: Kind, header: bool | None, name: str
+) -> tuple[Columns, int]:
+    """A table's columns, and the place of its first row of data among some rows, none empty."""
     cells = [row for _, row in rows]
     if not cells:
         raise NoRatings(f"{name} is empty.")
@@ -54,9 +49,8 @@ def find_layout(rows: Sequence[Row], kind: Kind, header: bool | None, name: str)
         start = _title_rows(cells, width)
         if header is None:
             try:
-                header = kind.is_header(
-                    cells[start], [r for r in cells[start + 1 :] if len(r) >= width]
-                )
+                below = [row for row in cells[start + 1 :] if len(row) >= width]
+                header = kind.is_header(cells[start], below)
             except ReccoError as error:
                 raise ReccoError(f"{name}: {error}") from None
         if not header:  # nothing marks the start of the data, so only plain remarks are skipped
@@ -65,22 +59,23 @@ def find_layout(rows: Sequence[Row], kind: Kind, header: bool | None, name: str)
     names = [cell.strip() for cell in cells[start][: extent(cells[start])]] if header else None
     width, first = len(names) if names else width, start + bool(header)
     sample = [row[:width] for row in cells[first:] if len(row) >= width]
-    return Layout(Columns(names, sample, width), first)
+    return Columns(names, sample, width), first
 
 
 def table_of(
     name: str, rows: list[Row], kind: Kind, header: bool | None, facts: dict[str, Any], unit: str
 ) -> Table:
     """A table of rows that are all at hand, none of them empty."""
-    layout = find_layout(rows[:SAMPLE_ROWS], kind, header, name)
-    data, n_lines = rows[layout.first :], rows[-1][0]
+    columns, first = find_layout(rows[:SAMPLE_ROWS], kind, header, name)
+    data, n_lines = rows[first:], rows[-1][0]
     n_top = data[0][0] - 1 if data else n_lines
-    facts.update(n_lines=n_lines, n_top_lines=n_top, n_empty_lines=n_lines - n_top - len(data))
+    facts.setdefault("n_lines", n_lines)
+    facts.update(n_top_lines=n_top, n_empty_lines=n_lines - n_top - len(data))
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        yield batch_of(data, layout.columns.width, wanted, f"{name}, {unit}")
+        yield batch_of(data, columns.width, wanted, f"{name}, {unit}")
 
-    return Table(name, layout.columns, batches, facts, unit)
+    return Table(name, columns, batches, facts, unit)
 
 
 def usual(lengths: Sequence[int]) -> int:

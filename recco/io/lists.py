@@ -14,7 +14,7 @@ from recco.errors import ReccoError
 from recco.io.arrays import read_arrays
 from recco.io.headers import is_header_of_records, words_above_numbers
 from recco.io.layout import MAX_TITLE_ROWS, Cells, Kind
-from recco.io.reader import about, open_table, read_table
+from recco.io.reader import open_table, read_table
 from recco.io.sources import PathLike, open_source
 from recco.io.table import Dialect, Table
 from recco.ratings.cells import as_number, is_blank, is_number, is_word
@@ -88,8 +88,8 @@ def read_id_filter(path: PathLike, role: str = "item") -> list[str] | pd.DataFra
     with open_table(path, Kind(1, _heads_ids), Dialect()) as table:
         if not {"user", "item"} <= set(map(role_of, table.columns.names or ())):
             return _ids(table, role)
-        with about(table):
-            cells = _cells(table, list(find_pair(table.columns, {}).values()))
+        with table.naming_errors():
+            cells = _cells(table, find_pair(table.columns))
         return pd.DataFrame({"user": cells[::2], "item": cells[1::2]}, dtype=object)
 
 

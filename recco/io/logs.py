@@ -5,28 +5,26 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 import pandas as pd
-import pyarrow as pa
 
 from recco.errors import ReccoError
+from recco.io import eachmovie
 from recco.io.headers import is_header_of_records
 from recco.io.layout import Kind
 from recco.io.paths import PathLike
-from recco.io.reader import about, open_tables
+from recco.io.reader import open_tables
 from recco.io.table import Dialect, Table
 from recco.io.wide import WIDE, add_wide
 from recco.ratings import Ratings
-from recco.ratings.cells import TEXT, BadCell, Batch, as_number, is_number, numbers
+from recco.ratings.cells import Batch
 from recco.ratings.columns import Columns
 from recco.ratings.evidence import Guesses
-from recco.ratings.header_words import name_key, role_of
+from recco.ratings.header_words import role_of
 from recco.ratings.intake import Collector, Rules
 from recco.ratings.queries import query_frame
 from recco.ratings.roles import ROLES, Choice, Roles, find_log, find_query
 
 LOG = Kind(3, is_header_of_records, member=r"(?i)ratings?\.\w+|u\.data|vote\.txt")
 PAIRS = Kind(2, is_header_of_records)
-
-_EACHMOVIE_HEADER = ["personid", "movieid", "score", "weight", "modified"]
 
 
 def read_ratings(
@@ -134,45 +132,35 @@ def log_batches(
     table: Table, chosen: Mapping[str, Choice], lone_user: str | None = None
 ) -> Iterator[tuple[Batch, Roles]]:
     """The columns of a log that have a role. Dask's workers read their parts with this too."""
-    columns = table.columns
-    is_eachmovie = not any(chosen.values()) and _is_eachmovie(columns)
-    is_lone = lone_user is not None and not chosen["user"] and _lacks_users(columns)
-    if is_eachmovie:
-        chosen, table.facts["is_eachmovie"] = dict(zip(ROLES, range(1, 6), strict=True)), True
-    with about(table):
-        roles = find_log(columns, chosen, table.origin, has_users=not is_lone)
-    roles = (
-        replace(roles, dates="month-first", guesses=Guesses(zero=False)) if is_eachmovie else roles
-    )
-    if is_lone:  # one person may well give the same rating throughout
-        roles = replace(roles, labels=roles.labels | {"user": "the user"}, guesses=Guesses())
-    for batch in _batches(table, roles):
-        cells = list(batch.columns)
-        if is_eachmovie:
-            cells[2] = _in_stars(cells[2])
-        if is_lone:
-            cells.append(pa.repeat(pa.scalar(lone_user, TEXT), len(batch)))
-        yield Batch(cells, batch.lines), roles
+    if not any(chosen.values()) and eachmovie.holds_votes(table.columns):
+        table.facts["is_eachmovie"], roles = True, eachmovie.roles(table)
+        return ((eachmovie.in_stars(batch), roles) for batch, _ in _batches(table, roles))
+    if is_lone := lone_user is not None and not chosen["user"] and _lacks_users(table.columns):
+        table.add_constants({"user": str(lone_user)})
+    with table.naming_errors():
+        roles = find_log(table.columns, chosen, table.origin)
+    # One person may well give the same rating throughout.
+    return _batches(table, replace(roles, guesses=Guesses()) if is_lone else roles)
 
 
 def pair_batches(
     table: Table, chosen: Mapping[str, Choice], header: bool | None
 ) -> Iterator[tuple[Batch, Roles]]:
-    with about(table):
+    with table.naming_errors():
         roles = find_query(table.columns, chosen, table.origin)
     if header is None and not table.facts["header"] and table.columns.sample:
         first = table.columns.sample[0]
         table.facts["first_pair"] = [first[roles.places[role]].strip() for role in ROLES[:2]]
-    return ((batch, roles) for batch in _batches(table, roles))
+    return _batches(table, roles)
 
 
-def _batches(table: Table, roles: Roles) -> Iterator[Batch]:
+def _batches(table: Table, roles: Roles) -> Iterator[tuple[Batch, Roles]]:
     names = {role: table.columns.name(place) for role, place in roles.places.items()}
     places = [roles.places.get(role) for role in ROLES[:3]]
     table.facts.update(columns=names, places=places, n_rows=0)
     for batch in table.batches(list(roles.places.values())):
         table.facts["n_rows"] += len(batch)
-        yield batch
+        yield batch, roles
 
 
 def refuse_headless_parts(files: list[dict[str, Any]]) -> None:
@@ -188,21 +176,3 @@ def refuse_headless_parts(files: list[dict[str, Any]]) -> None:
 def _lacks_users(columns: Columns) -> bool:
     roles = set(map(role_of, columns.names or ()))
     return "user" not in roles and (columns.width == 2 or "item" in roles)
-
-
-def _is_eachmovie(columns: Columns) -> bool:
-    """Vote.txt: person, movie, a score in fifths from 0 to 1, a weight of at most 1, and a date."""
-    if columns.width != 5 or not all(map(columns.holds_numbers, range(4))):
-        return False
-    if columns.names and list(map(name_key, columns.names)) != _EACHMOVIE_HEADER:
-        return False
-    scores, weights = ({as_number(c) for c in columns.cells(n) if is_number(c)} for n in (2, 3))
-    in_fifths = scores <= {fifths / 5 for fifths in range(6)}
-    return in_fifths and max(weights) <= 1 and "/" in "".join(columns.cells(4))
-
-
-def _in_stars(scores: pa.Array) -> pa.Array:
-    try:
-        return pa.array((5 * numbers(scores)).round(9))
-    except BadCell:
-        return scores  # the collector refuses it, and knows the line

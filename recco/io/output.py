@@ -74,9 +74,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
                 os.fsync(written.fileno())
             try:
                 temporary.replace(target)
-            except (
-                PermissionError
-            ):  # it was opened since the check, and the work may have been long
+            except PermissionError:  # opened since the check, and the work may have been long
                 spare = temporary.rename(target.with_name(f"{secrets.token_hex(2)}-{target.name}"))
                 raise ReccoError(f"{path} is in use, so the result is in {spare}.") from None
         finally:

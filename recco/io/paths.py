@@ -47,6 +47,7 @@ def expand(paths: PathLike | Iterable[PathLike]) -> list[Part]:
     shared = os.path.commonprefix(stems)  # noqa: RUF071 (addresses are not paths)
     start = max(shared.rfind("/"), shared.rfind(os.sep)) + 1
     tails = (unquote(file[start:]) if is_remote(file) else file[start:] for file in files)
+    tails = (tail.replace("=__HIVE_DEFAULT_PARTITION__", "=") for tail in tails)  # a blank
     keys = ({name: unquote(value) for name, value in _KEY.findall(tail)} for tail in tails)
     return list(map(Part, files, keys))
 

@@ -1,15 +1,14 @@
 """The one reader under logs, pairs, titles, matrices and labels."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
-
-import pyarrow as pa
+from typing import Any
 
 from recco.errors import ReccoError
 from recco.io.columnar import feather_table, parquet_table
-from recco.io.decoding import Lines
+from recco.io.decoding import text_blocks
 from recco.io.delimited import delimited_table
 from recco.io.json_lines import json_table
 from recco.io.layout import Kind
@@ -17,8 +16,6 @@ from recco.io.paths import Part, expand
 from recco.io.sheets import sheet_table
 from recco.io.sources import PathLike, Source, open_source, open_zip
 from recco.io.table import Dialect, Table
-from recco.ratings.cells import TEXT, Batch
-from recco.ratings.columns import Columns
 from recco.ratings.intake import NoRatings
 
 _OTHER_FORMATS = {
@@ -39,9 +36,12 @@ _JSON = re.compile(
 
 
 @contextmanager
-def open_table(path: PathLike, kind: Kind, dialect: Dialect) -> Iterator[Table]:
+def open_table(file: PathLike | Part, kind: Kind, dialect: Dialect) -> Iterator[Table]:
+    path, keys, groups = file if isinstance(file, Part) else (file, {}, None)
     with open_source(path, kind.member) as source:
-        yield read_table(source, kind, dialect)
+        table = read_table(source, kind, dialect, groups)
+        table.add_constants(keys)
+        yield table
 
 
 def open_tables(
@@ -51,17 +51,11 @@ def open_tables(
     parts, n_empty = expand(paths), 0
     for part in parts:
         try:
-            with open_part(part, kind, dialect) as table:
+            with open_table(part, kind, dialect) as table:
                 yield table
         except NoRatings:  # an empty part does not hide the others
             if (n_empty := n_empty + 1) == len(parts):
                 raise
-
-
-@contextmanager
-def open_part(part: Part, kind: Kind, dialect: Dialect) -> Iterator[Table]:
-    with open_source(part.path, kind.member) as source:
-        yield _with_keys(read_table(source, kind, dialect, part.groups), part.keys)
 
 
 def read_table(source: Source, kind: Kind, dialect: Dialect, groups: range | None = None) -> Table:
@@ -85,50 +79,10 @@ def read_table(source: Source, kind: Kind, dialect: Dialect, groups: range | Non
     return table
 
 
-@contextmanager
-def about(table: Table) -> Iterator[None]:
-    """Name the file in errors from code that knows only columns."""
-    try:
-        yield
-    except ReccoError as error:
-        raise ReccoError(f"{table.name}: {error}") from None
-
-
-def _with_keys(table: Table, keys: dict[str, str]) -> Table:
-    """Add the columns that the file's folders give, unless it has them itself."""
-    own, read = table.columns, table.batches
-    if keys := {name: value for name, value in keys.items() if name not in (own.names or ())}:
-        values = ["" if v == "__HIVE_DEFAULT_PARTITION__" else v for v in keys.values()]
-
-        def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-            for batch in read([place for place in wanted if place < own.width] or [0]):
-                columns = iter(batch.columns)
-                keyed = [pa.repeat(pa.scalar(value, TEXT), len(batch)) for value in values]
-                yield Batch(
-                    [next(columns) if n < own.width else keyed[n - own.width] for n in wanted],
-                    batch.lines,
-                )
-
-        names = [*(own.names or map(own.name, range(own.width))), *keys]
-        table.columns = Columns(names, [[*row, *values] for row in own.sample], len(names))
-        table.batches = batches
-    return table
-
-
 def _text_table(source: Source, kind: Kind, dialect: Dialect) -> Table:
-    lines = Lines(source, dialect.encoding)
-    rest = iter(lines)
-    first = next(rest, "")
-    blocks = chain([first], rest)
+    facts: dict[str, Any] = {"n_empty_lines": 0}
+    rest = text_blocks(source, dialect.encoding, facts)
+    blocks = chain([first := next(rest, "")], rest)
     if _JSON.match(first[:4096]):
-        table = json_table(source.name, blocks, kind, first.lstrip().startswith("["))
-    else:
-        table = delimited_table(source.name, blocks, kind, dialect)
-    read = table.batches
-
-    def batches(wanted: Sequence[int]) -> Iterator[Batch]:
-        yield from read(wanted)
-        table.facts.update(encoding=lines.encoding, n_lines=lines.count)
-
-    table.batches = batches
-    return table
+        return json_table(source.name, blocks, kind, first.lstrip().startswith("["), facts)
+    return delimited_table(source.name, blocks, kind, dialect, facts)

@@ -1,6 +1,7 @@
 """A table being read, whatever its format."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +43,32 @@ class Table:
     @property
     def origin(self) -> str:
         return f"{self.name}, {self.unit}"
+
+    def add_constants(self, constants: dict[str, str]) -> None:
+        """Add columns that hold one value each, but none that the table has itself."""
+        own, read = self.columns, self.batches
+        added = {name: value for name, value in constants.items() if name not in (own.names or ())}
+        values = dict(enumerate(added.values(), start=own.width))
+
+        def batches(wanted: Sequence[int]) -> Iterator[Batch]:
+            places = [place for place in wanted if place < own.width] or [0]
+            for batch in read(places):
+                cells = {n: pa.repeat(pa.scalar(v, TEXT), len(batch)) for n, v in values.items()}
+                cells.update(zip(places, batch.columns, strict=True))
+                yield Batch([cells[place] for place in wanted], batch.lines)
+
+        if added:
+            names = [*(own.names or map(own.name, range(own.width))), *added]
+            sample = [[*row, *values.values()] for row in own.sample]
+            self.columns, self.batches = Columns(names, sample, len(names)), batches
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Name the file in errors from code that knows only columns."""
+        try:
+            yield
+        except ReccoError as error:
+            raise ReccoError(f"{self.name}: {error}") from None
 
 
 def extent(cells: Sequence[str]) -> int:

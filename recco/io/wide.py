@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,6 @@ from recco.errors import ReccoError
 from recco.io.grids import Grid, read_grid
 from recco.io.headers import is_header_of_grid
 from recco.io.layout import Cells, Kind
-from recco.io.reader import about
 from recco.io.table import Table
 from recco.ratings.cells import Batch, in_batches, is_word, option, plain
 from recco.ratings.columns import Columns
@@ -19,7 +19,7 @@ from recco.ratings.header_words import role_of
 from recco.ratings.intake import Collector
 from recco.ratings.matrix import rated_cells, refuse_other_scale
 from recco.ratings.roles import Choice, Roles
-from recco.ratings.words import in_digits
+from recco.ratings.words import in_digits, is_rating
 
 
 def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
@@ -35,12 +35,13 @@ def add_wide(
     table: Table, collector: Collector, chosen: Mapping[str, Choice], n_before: int
 ) -> None:
     """Users without ids are numbered by row, on from `n_before`; items by column, from 1."""
-    with about(table):
+    with table.naming_errors():
         has_names = _has_row_names(table.columns, chosen)
-    table.columns = replace(table.columns, sample=[*map(in_digits, table.columns.sample)])
+    if in_words := _words_as_ratings(table.columns):
+        table.columns = in_words
     grid = read_grid(table, has_names, collector.read_values)
     values, row_ids, column_ids = grid.values, grid.row_names, grid.column_names
-    with about(table):
+    with table.naming_errors():
         may_hide_names = row_ids is None and has_names is None
         if may_hide_names and (role := _first_column(values, collector.missing)):
             row_ids = [f"{number:.0f}" for number in values[:, 0]] if role == "row names" else None
@@ -50,7 +51,8 @@ def add_wide(
             raise ReccoError("A column has no id in the header. Name it, or delete it.")
         if collector.scale is None:
             refuse_other_scale(values, column_ids, collector.missing)
-        cells = rated_cells(values, None, zeros_explained=len(collector.missing) > 0)
+        # A 0 that was written as No is an answer.
+        cells = rated_cells(values, None, zeros_explained=bool(len(collector.missing) or in_words))
     collector.n_blank += values.size - len(cells[0])
     down = pa.array(row_ids or n_before + 1 + np.arange(len(values)))
     across = pa.array(column_ids or 1 + np.arange(values.shape[1]))
@@ -63,6 +65,25 @@ def add_wide(
         columns = [plain(down.take(row)), plain(across.take(column)), rating]
         lines = grid.lines[row.to_numpy()]
         collector.add(Batch(columns, lines), Roles(dict.fromkeys(roles, "a cell"), table.origin))
+
+
+def _words_as_ratings(columns: Columns) -> Columns | None:
+    """Spell the sample in digits, unless its words answer a few other questions among numbers."""
+    words = set(filter(is_word, set(chain.from_iterable(columns.sample))))
+    if not (rated := set(filter(is_rating, words))):
+        return None
+
+    def is_worded(place: int) -> bool:
+        own = words.intersection(row[place] for row in columns.sample)
+        # Beside M, F does not mean false.
+        return own <= rated if all(len(word) == 1 for word in own) else bool(own & rated)
+
+    numeric = {n for n in range(1, columns.width) if columns.holds_numbers(n)}
+    worded = {n for n in range(columns.width) if columns.cells(n) and is_worded(n)} - numeric
+    if len(worded) < len(numeric):
+        return None
+    rows = (enumerate(zip(row, in_digits(row), strict=True)) for row in columns.sample)
+    return replace(columns, sample=[[both[n in worded] for n, both in row] for row in rows])
 
 
 def _has_row_names(columns: Columns, chosen: Mapping[str, Choice]) -> bool | None:

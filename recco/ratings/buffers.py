@@ -1,7 +1,6 @@
 """Columns that grow a batch at a time, in no more memory than they need at the end."""
 
 from bisect import bisect_right
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +8,10 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from recco.compute.arrays import UNKNOWN, Bools, Ints
-from recco.errors import ReccoError
-from recco.ratings.cells import BATCH_ROWS, TEXT, as_texts, option, pieces, shown
+from recco.errors import ReccoError, check_choice
+from recco.ratings.cells import BATCH_ROWS, TEXT, Batch, as_texts, option, pieces, shown
 from recco.ratings.ids import Ids, id_text
+from recco.ratings.roles import Roles
 from recco.ratings.times import DATE_ORDERS, TIME, Times, ends_with_year, make_dates, read_times
 
 
@@ -46,17 +46,41 @@ def compacted(values: NDArray[Any], keep: Bools) -> NDArray[Any]:
     return values[:length]
 
 
+class Places:
+    """Remembers where each row came from, as runs of consecutive lines."""
+
+    def __init__(self) -> None:
+        self._first_rows: list[int] = []
+        self._batches: list[tuple[str, Ints, Ints]] = []
+        self.n_rows = 0
+
+    def add(self, origin: str, lines: Ints) -> None:
+        breaks = np.flatnonzero(np.diff(lines, prepend=-2) != 1)
+        self._first_rows.append(self.n_rows)
+        self._batches.append((origin, breaks, lines[breaks]))
+        self.n_rows += len(lines)
+
+    def of(self, row: int) -> str:
+        """Such as "ratings.csv, line 12"."""
+        batch = bisect_right(self._first_rows, row) - 1
+        origin, breaks, lines = self._batches[batch]
+        row -= self._first_rows[batch]
+        run = np.searchsorted(breaks, row, side="right") - 1
+        return f"{origin} {lines[run] + row - breaks[run]}"
+
+
 class IdBuffer:
     """Numbers ids as they arrive, so that the text of each is held once."""
 
-    def __init__(self, role: str) -> None:
-        self._role = role
+    def __init__(self, role: str, places: Places) -> None:
+        self._role, self._places = role, places
         self._codes = Buffer(np.int32)
         self._known = pa.array([], pa.int64())
         self._waiting: list[pa.Array] = []
         self._n_waiting = 0
 
-    def add(self, column: pa.Array) -> None:
+    def add(self, batch: Batch, roles: Roles) -> None:
+        column = roles.cells(batch, self._role)
         is_integer = pa.types.is_integer(column.type) and column.type != pa.uint64()
         if not (is_integer and self._known.type != TEXT):
             column = _as_text(column, self._role)
@@ -69,7 +93,7 @@ class IdBuffer:
         if self._n_waiting >= max(BATCH_ROWS, 4 * len(self._known)):
             self._number_waiting()
 
-    def take(self, places: "Places", keeps_integers: bool = False) -> tuple[Ids, Ints]:
+    def take(self, keeps_integers: bool) -> tuple[Ids, Ints]:
         """As `Ids.encode` would give for all the cells at once, but a blank id is refused."""
         self._number_waiting()
         ids, renumbered = Ids.encode(self._known.cast(TEXT).to_numpy(zero_copy_only=False))
@@ -78,13 +102,12 @@ class IdBuffer:
             piece[:] = renumbered[piece]
         if UNKNOWN in renumbered:
             raise ReccoError(
-                f"{places.of(int(positions.argmin()))}: the {self._role} column is blank. "
+                f"{self._places.of(int(positions.argmin()))}: the {self._role} column is blank. "
                 "Fill in the id, or delete the row."
             )
         ids.refuse_mangled(self._role)
-        return Ids(
-            ids.texts, integers=True
-        ) if keeps_integers and self._known.type != TEXT else ids, positions
+        ids.integers = keeps_integers and self._known.type != TEXT
+        return ids, positions
 
     def _number_waiting(self) -> None:
         if self._n_waiting:
@@ -128,18 +151,27 @@ class Readings(NamedTuple):
 class TimeBuffer:
     """Holds the times under each order of day and month, until a cell rules that order out."""
 
-    def __init__(self) -> None:
+    def __init__(self, places: Places, order: str | None) -> None:
+        check_choice("dates", order, (None, *DATE_ORDERS))
+        self._places, self._order = places, order
         self._first = Buffer(TIME)
         self._day_first: list[tuple[int, Times]] = []  # only the batches where it differs
         self._ruled_out: dict[str, str] = {}
         self._example = ""
+        self._doubt: str | None = None
 
-    def add(
-        self, column: pa.Array, order: str | None, n_before: int, place: Callable[[int], str]
-    ) -> None:
+    def add(self, batch: Batch, roles: Roles) -> None:
+        """Take the times, if it has any, of the batch that `places` got last."""
+        self._doubt = self._doubt or roles.time_doubt
+        if "time" not in roles.labels:
+            return
+        column, order = roles.cells(batch, "time"), self._order or roles.dates
+        n_before = self._places.n_rows - len(batch)
+
         def quote(flags: Bools) -> str:
             index = int(flags.argmax())
-            return f"{shown(as_texts(column[index : index + 1])[0])} ({place(n_before + index)})"
+            cell = as_texts(column[index : index + 1])[0]
+            return f"{shown(cell)} ({self._places.of(n_before + index)})"
 
         readings, filled = read_times(column, order)
         month_first, day_first = (readings[order or tried] for tried in DATE_ORDERS)
@@ -152,10 +184,10 @@ class TimeBuffer:
             self._day_first.append((n_before, day_first))
             self._example = self._example or quote(differ)
 
-    def take(self, n_rows: int, day_numbers: bool = True) -> Readings:
-        if not len(self._first):
-            return Readings([])
-        self._first.pad(n_rows, "NaT")
+    def take(self, day_numbers: bool = True) -> Readings:
+        if self._doubt or not len(self._first):
+            return Readings([], self._doubt)
+        self._first.pad(self._places.n_rows, "NaT")
         month_first = self._first.take()
         if ends_with_year(month_first):
             self._ruled_out = dict.fromkeys(DATE_ORDERS, "numbers such as 05032024")
@@ -179,26 +211,3 @@ class TimeBuffer:
         )
         are_dates = [make_dates(times, day_numbers) for times in possible]
         return Readings(possible, doubt if possible[1:] else None, are_dates == [True])
-
-
-class Places:
-    """Remembers where each row came from, as runs of consecutive lines."""
-
-    def __init__(self) -> None:
-        self._first_rows: list[int] = []
-        self._batches: list[tuple[str, Ints, Ints]] = []
-        self.n_rows = 0
-
-    def add(self, origin: str, lines: Ints) -> None:
-        breaks = np.flatnonzero(np.diff(lines, prepend=-2) != 1)
-        self._first_rows.append(self.n_rows)
-        self._batches.append((origin, breaks, lines[breaks]))
-        self.n_rows += len(lines)
-
-    def of(self, row: int) -> str:
-        """Such as "ratings.csv, line 12"."""
-        batch = bisect_right(self._first_rows, row) - 1
-        origin, breaks, lines = self._batches[batch]
-        row -= self._first_rows[batch]
-        run = np.searchsorted(breaks, row, side="right") - 1
-        return f"{origin} {lines[run] + row - breaks[run]}"

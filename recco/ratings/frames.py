@@ -65,6 +65,6 @@ def pair_columns(frame: Any) -> tuple[Any, Any]:
         plain(column).to_pandas(integer_object_nulls=True)
         if isinstance(column := data[place], pa.Array | pa.ChunkedArray)
         else column
-        for place in find_pair(columns, {}).values()
+        for place in find_pair(columns)
     )
     return users, items

@@ -5,7 +5,7 @@ import unicodedata
 
 _USERS = (
     "user|person|customer|cust|cliente?|member|reviewer|rater|viewer|reader|listener|visitor"
-    "|(be)?nutzer|kunde|usu[aá]rio|utilisateur|utente"
+    "|respondent|participant|(be)?nutzer|kunde|usu[aá]rio|utilisateur|utente"
 )
 _ITEMS = (
     "item|movie|film|producto?|book|song|track|artist|game|joke|anime|business|recipe|article"
@@ -40,16 +40,21 @@ OTHER_TIMES = (
     "(?!.*(release|publi|birth|sign|join|regist))"
     "(dt|ds|(date|fecha).*|.*(date|datum|time|timestamp|ed(at|on)|(review|event|rating)ts)(ms|utc)?)"
 )
-# Values that need not look like a scale, and numbers that are plainly something else.
+# Counts, and other values that need not look like a scale. Then columns that are plainly no rating.
 COUNTS = (
-    "(n|num|total)?(play|listen|view|click|visit|purchase)(s|counts?)|counts?|freq(uency)?"
-    "|(hours|minutes|seconds)(played|watched)?|playtime.*|(watch|dwell)time|duration|value"
+    "(n|num|total)?(play|listen|scrobble|stream|view|click|visit|purchase)(s|counts?)|n|counts?"
+    "|freq(uency)?|(hours|minutes|seconds|times?)(played|watched|spent)|hours|minutes|seconds"
+    "|playtime.*|(watch|dwell)time|duration"
 )
+MEASURES = "value|weights?|grade|marks?|points|percent.*|preference|strength|target|[ry]|0"
 NOT_RATINGS = (
-    ".*(price|preis|cost|amount|revenue|quantity|year|rank|position).*|.*id|qty|total|age|month|week"
-    f"|(zip|post)(code)?|.*(order|invoice|session|transaction|category|store|shop){_KEY}?"
-    "|(av(era)?g|mean).*|.*(av(era)?ge?|mean)"
+    ".*(price|preis|prix|precio|cost|amount|revenue|spend|discount|quantity|year|rank|position).*"
+    "|.*id|qty|units|menge|(order|line|sub|grand)?total|age|month|week|hour|weekday|dayofweek|(zip|post)(code)?"
+    f"|.*(order|invoice|session|transaction|category|store|shop){_KEY}?"
+    "|(n|num)(ratings|reviews)|(rating|review)s?count|.*(verified|spoiler).*|instock|helpful.*"
 )
+# Mostly everybody's rating of the item, and seldom the pair's own.
+AVERAGES = f"(av(era)?g|mean).*|.*(av(era)?ge?|mean)|({_ITEMS})(rating|score|stars)"
 
 
 def name_key(name: object) -> str:

@@ -13,12 +13,12 @@ from recco.errors import ReccoError, check_choice, warn
 from recco.ratings.buffers import Buffer, IdBuffer, Places, Readings, TimeBuffer, compacted
 from recco.ratings.cells import BadCell, Batch, numbers, option, pieces, shown
 from recco.ratings.duplicates import POLICIES, Repeats
-from recco.ratings.evidence import Guesses, has_unrated_zeros, refuse_null_id
+from recco.ratings.evidence import Guesses, fixed_within, sampled
 from recco.ratings.ids import Ids
 from recco.ratings.roles import Roles
 from recco.ratings.scale import ScaleLike, as_scale
-from recco.ratings.sentinels import likely_sentinel
-from recco.ratings.times import DATE_ORDERS, Times
+from recco.ratings.sentinels import has_unrated_zeros, likely_sentinel, refuse_null_id
+from recco.ratings.times import Times
 from recco.ratings.words import RatingReader
 
 Missing = float | Iterable[float] | None
@@ -94,17 +94,14 @@ class Collector:
         dates: str | None = None,
     ) -> None:
         check_choice("duplicates", duplicates, POLICIES)
-        if dates is not None:
-            check_choice("dates", dates, DATE_ORDERS)
         self.scale, self.missing = as_scale(scale), missing_values(missing)
-        self._duplicates, self._dates = duplicates, dates
+        self._duplicates, self._places = duplicates, Places()
         self.read_values = RatingReader(self.missing)
-        self._ids = {role: IdBuffer(role) for role in ("user", "item")}
+        self._ids = {role: IdBuffer(role, self._places) for role in ("user", "item")}
         self._values, self._weights = Buffer(np.float64), Buffer(np.float64)
-        self._times, self._places = TimeBuffer(), Places()
+        self._times = TimeBuffer(self._places, dates)
         self._guesses: dict[Guesses, str] = {}
         self._first_blank: str | None = None
-        self._time_doubt: str | None = None
         self.n_blank = self.n_zero_weight = 0
 
     @property
@@ -118,7 +115,8 @@ class Collector:
                 return parse(roles.cells(batch, role))
             except BadCell as bad:
                 place = f"{roles.origin} {batch.lines[bad.index]}, {roles.labels[role]}"
-                raise ReccoError(f"{place}: {bad}") from None
+                cure = f" To ignore it, pass {option('weight_column', 'none')}."
+                raise ReccoError(f"{place}: {bad}{cure if role == 'weight' else ''}") from None
 
         if "weight" in roles.labels:
             counts = read("weight", numbers) != 0
@@ -137,13 +135,9 @@ class Collector:
         if "weight" in roles.labels:
             self._weights.pad(n_before, 1)
             self._weights.add(read("weight", _positive))
-        for role, ids in self._ids.items():
-            ids.add(roles.cells(batch, role))
-        if "time" in roles.labels:
-            order = self._dates or roles.dates
-            self._times.add(roles.cells(batch, "time"), order, n_before, self._places.of)
+        for buffer in (*self._ids.values(), self._times):
+            buffer.add(batch, roles)
         self._guesses.setdefault(roles.guesses, roles.origin.rpartition(", ")[0])
-        self._time_doubt = self._time_doubt or roles.time_doubt
 
     def finish(
         self, name: str, source: dict[str, Any] | None = None, keeps_integers: bool = False
@@ -153,9 +147,8 @@ class Collector:
             skipped = f": {self.n_blank:,} are blank and {self.n_zero_weight:,} have weight 0"
             reason = skipped if self.n_blank or self.n_zero_weight else ""
             raise NoRatings(f"{name} holds no ratings{reason}.")
-        (user_ids, users), (item_ids, items) = (
-            ids.take(self._places, keeps_integers) for ids in self._ids.values()
-        )
+        user_ids, users = self._ids["user"].take(keeps_integers)
+        item_ids, items = self._ids["item"].take(keeps_integers)
         rows = {"users": users, "items": items, "values": self._values.take()}
         if len(self._weights):
             self._weights.pad(n_rows, 1)
@@ -166,7 +159,7 @@ class Collector:
         for guesses, file in self._guesses.items():
             if objection := guesses.objection(rows, has_scale=self.scale is not None):
                 raise ReccoError(f"{file or name}: {objection}")
-        times = Readings([], self._time_doubt) if self._time_doubt else self._times.take(n_rows)
+        times = self._times.take()
         if times.possible and _same_order(times.possible):
             rows["times"] = times.possible[0]
         first_duplicate = None
@@ -203,6 +196,8 @@ class Collector:
         else:
             odd = likely_sentinel(values)
             problem = "stands far from the other ratings, and may be a slip or mean 'not rated'"
+            if odd and odd > 0 and fixed_within(sampled(rows), "values") == "an item":
+                return  # where each item has one value, 99 is the price of some
         if odd is not None:
             where, value = np.flatnonzero(values == odd), int(odd) if odd % 1 == 0 else float(odd)
             whole_range = "..".join(

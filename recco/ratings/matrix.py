@@ -47,8 +47,7 @@ def rated_cells(matrix: Any, mask: Any, zeros_explained: bool) -> tuple[Ints, In
         return cells.row, cells.col, cells.data
     if mask is not None:
         rows, columns = _true_cells(mask, matrix.shape)
-        values = (sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix)[rows, columns]
-        return rows, columns, values
+        return rows, columns, _indexable(matrix)[rows, columns]
     n_zeros = np.count_nonzero(matrix == 0)
     if not zeros_explained and 2 * n_zeros > matrix.size:
         raise ReccoError(
@@ -65,9 +64,10 @@ def refuse_other_scale(values: Floats, names: Any, missing: Floats) -> None:
     rated = pd.DataFrame(values[:SAMPLED_USERS]).mask(lambda frame: frame.isin(missing)).abs()
     rated = rated.loc[:, rated.count() >= 3]
     tops, medians = rated.max(), rated.median()
-    is_odd = medians > 2 * tops.quantile(0.5, interpolation="lower")
-    ceiling = tops[~is_odd].max()
-    if len(tops) > 2 and 1 <= ceiling <= 100 and (far := medians > 2 * ceiling).any():
+    # A rating may pass the highest of other items by a point, and by half as much again.
+    needed = (medians - 1) / 1.5
+    ceiling = tops[needed <= tops.quantile(0.5, interpolation="lower")].max()
+    if len(tops) > 2 and 1 <= ceiling <= 100 and (far := needed > ceiling).any():
         name = far.idxmax() + 1 if names is None else names[far.idxmax()]
         raise ReccoError(
             f"Column {shown(name)} reaches {tops[far.idxmax()]:g}, and the other columns stop at "
@@ -75,7 +75,7 @@ def refuse_other_scale(values: Floats, names: Any, missing: Floats) -> None:
         )
 
 
-def as_matrix(matrix: Any, noun: str) -> Any:
+def as_matrix(matrix: Any, noun: str, shape: tuple[int, int] | None = None) -> Any:
     """A sparse matrix as it is, or a float array in which NaN stands for masked cells."""
     if not sparse.issparse(matrix):
         try:
@@ -89,13 +89,13 @@ def as_matrix(matrix: Any, noun: str) -> Any:
             raise ReccoError(f"The {noun} must be a matrix of numbers: {error}.") from None
     if matrix.ndim != 2:
         raise ReccoError(f"The {noun} must be users x items, not of shape {matrix.shape}.")
+    if shape and matrix.shape != shape:
+        raise ReccoError(f"The {noun} must have the ratings' shape {shape}, not {matrix.shape}.")
     return matrix
 
 
 def weights_at(weights: Any, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Floats:
-    weights = as_matrix(weights, "weights")
-    _check_shape(weights, shape, "weights")
-    return (sparse.csr_array(weights) if sparse.issparse(weights) else weights)[rows, columns]
+    return _indexable(as_matrix(weights, "weights", shape))[rows, columns]
 
 
 def axis_ids(names: Any, length: int, noun: str) -> pa.Array:
@@ -108,13 +108,11 @@ def axis_ids(names: Any, length: int, noun: str) -> pa.Array:
 
 
 def _true_cells(mask: Any, shape: tuple[int, int]) -> tuple[Ints, Ints]:
-    mask = as_matrix(mask, "mask")
-    _check_shape(mask, shape, "mask")
+    mask = as_matrix(mask, "mask", shape)
     if not np.isin(mask.tocoo().data if sparse.issparse(mask) else mask, (0, 1)).all():
         raise ReccoError("The mask must be true where there is a rating and false elsewhere.")
     return mask.nonzero()
 
 
-def _check_shape(given: Any, shape: tuple[int, int], noun: str) -> None:
-    if given.shape != shape:
-        raise ReccoError(f"The {noun} must have the ratings' shape {shape}, not {given.shape}.")
+def _indexable(matrix: Any) -> Any:
+    return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix

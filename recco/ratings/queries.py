@@ -6,28 +6,33 @@ from typing import Any
 import pandas as pd
 
 from recco.compute.arrays import Floats
-from recco.errors import ReccoError, check_choice, warn
-from recco.ratings.buffers import IdBuffer, Places, Readings, TimeBuffer
+from recco.errors import ReccoError, warn
+from recco.ratings.buffers import IdBuffer, Places, TimeBuffer
 from recco.ratings.cells import Batch, is_word, shown
 from recco.ratings.frames import frame_batches, frame_columns
 from recco.ratings.ids import Ids
 from recco.ratings.roles import Roles, find_query
-from recco.ratings.times import DATE_ORDERS, as_days, as_seconds
-
-Batches = Iterable[tuple[Batch, Roles]]
+from recco.ratings.times import as_days, as_seconds
 
 
 def query_frame(
-    batches: Batches, dates: str | None = None, keeps_integers: bool = False
+    batches: Iterable[tuple[Batch, Roles]], dates: str | None = None, keeps_integers: bool = False
 ) -> pd.DataFrame:
     """Columns user and item, and time if there is one that can be read.
 
     Small numbers stay numbers: only the model knows whether they count days or ratings.
     """
-    ids = {role: IdBuffer(role) for role in ("user", "item")}
-    places, times = _collect(batches, ids, dates, day_numbers=False)
-    taken = {role: buffer.take(places, keeps_integers) for role, buffer in ids.items()}
-    pairs = pd.DataFrame({role: ids.labels[positions] for role, (ids, positions) in taken.items()})
+    places, pairs = Places(), pd.DataFrame()
+    sides = {role: IdBuffer(role, places) for role in ("user", "item")}
+    when = TimeBuffer(places, dates)
+    for batch, roles in batches:
+        places.add(roles.origin, batch.lines)
+        for buffer in (*sides.values(), when):
+            buffer.add(batch, roles)
+    for role, side in sides.items():
+        ids, positions = side.take(keeps_integers)
+        pairs[role] = ids.labels[positions]
+    times = when.take(day_numbers=False)
     if times.doubt:
         warn(f"Times are left out. {times.doubt}")
     elif times.possible:
@@ -46,7 +51,11 @@ def query_days(frame: Any, has_dates: bool) -> Floats | None:
     columns, data = frame_columns(frame)
     if "time" not in (roles := find_query(columns, {})).labels and not roles.time_doubt:
         return None
-    _, times = _collect(frame_batches(data, roles), {}, None, day_numbers=has_dates)
+    when = TimeBuffer(places := Places(), None)
+    for batch, _ in frame_batches(data, roles):
+        places.add(roles.origin, batch.lines)
+        when.add(batch, roles)
+    times = when.take(day_numbers=has_dates)
     doubt = times.doubt
     if times.possible and not doubt and times.are_dates != has_dates:
         kinds = ["numbers that give only an order", "dates"]
@@ -74,19 +83,3 @@ def refuse_header(frame: Any, user_ids: Ids, item_ids: Ids) -> None:
                 f"{facts['file']}: the first row, {shown(','.join(facts['first_pair']))}, may be a "
                 "header or an unknown pair. Pass --header or --no-header (header= in Python)."
             )
-
-
-def _collect(
-    batches: Batches, ids: dict[str, IdBuffer], dates: str | None, day_numbers: bool
-) -> tuple[Places, Readings]:
-    if dates is not None:
-        check_choice("dates", dates, DATE_ORDERS)
-    places, times, doubt = Places(), TimeBuffer(), None
-    for batch, roles in batches:
-        n_before, doubt = places.n_rows, doubt or roles.time_doubt
-        places.add(roles.origin, batch.lines)
-        for role, buffer in ids.items():
-            buffer.add(roles.cells(batch, role))
-        if "time" in roles.labels:
-            times.add(roles.cells(batch, "time"), dates, n_before, places.of)
-    return places, Readings([], doubt) if doubt else times.take(places.n_rows, day_numbers)

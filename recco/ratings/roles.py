@@ -17,7 +17,9 @@ from recco.ratings.cells import Batch, as_number, is_number, option
 from recco.ratings.columns import Columns
 from recco.ratings.evidence import Guesses, is_constant_within
 from recco.ratings.header_words import (
+    AVERAGES,
     COUNTS,
+    MEASURES,
     NOT_RATINGS,
     OTHER_TIMES,
     ROLE_NAMES,
@@ -62,37 +64,34 @@ class Roles:
         return columns[role]
 
 
-def find_pair(columns: Columns, chosen: Mapping[str, Choice]) -> dict[str, int]:
-    """Find the user and the item. `chosen` holds the caller's options, by role."""
-    places = find_query(columns, chosen).places
-    return {role: places[role] for role in ROLES[:2]}
+def find_pair(columns: Columns) -> list[int]:
+    """Find the user and the item."""
+    return list(find_query(columns, {}).places.values())[:2]
 
 
 def find_query(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row") -> Roles:
-    """Find the user and the item, and the time if there is one."""
+    """Find the user and the item, and the time if there is one. `chosen` has options by role."""
     found, free = _by_choice_and_name(columns, chosen, ROLES[:2])
     by_position = "item" not in found
-    _place_ids(columns, found, free, ROLES[:2])
+    _place_ids(columns, found, free)
     times, doubt = _place_time(columns, found, chosen, by_position)
     places = {role: found[role] for role in ROLES[:2]} | times
     return Roles(_labels(columns, places), origin, places, time_doubt=doubt)
 
 
-def find_log(
-    columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row", has_users: bool = True
-) -> Roles:
+def find_log(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row") -> Roles:
     """Find the user, the item and the rating, and the weight and the time if there are any."""
-    found, free = _by_choice_and_name(columns, chosen, ROLES[not has_users :])
+    found, free = _by_choice_and_name(columns, chosen, ROLES)
     named = set(found)
-    _place_ids(columns, found, free, ROLES[not has_users : 2])
+    _place_ids(columns, found, free)
     free = [n for n in free if n not in found.values() and not columns.holds_times(n)]
     if "rating" not in found:
         found["rating"] = _place_rating(columns, found, free, chosen)
-        if "item" not in named and has_users:
+        if "item" not in named:
             _refuse_wide(columns, found)
     # With a column to spare ahead of the rating, position does not tell which two are the ids.
     spare = [n for n in free if n < found["rating"] and columns.cells(n)]
-    no_id_is_known = has_users and not named & {"user", "item"}
+    no_id_is_known = not named & {"user", "item"}
     if no_id_is_known and spare and (chosen.get("rating") is None or columns.counts_up(0)):
         raise _several(columns, "user", [found["user"], found["item"], *spare])
     times, doubt = _place_time(columns, found, chosen, "item" not in named)
@@ -100,12 +99,14 @@ def find_log(
     labels = _labels(columns, places)
     is_named = "rating" in named and chosen.get("rating") is None
     rivals = _rivals(columns, found, free) if is_named else []
+    is_count, is_measure = (columns.named([n], [found["rating"]]) for n in (COUNTS, MEASURES))
     guesses = Guesses(
         rating=None if "rating" in named else labels["rating"],
-        is_count=bool(columns.named([f"{COUNTS}|weights?"], [found["rating"]])),
+        needs_scale=not (is_count or is_measure),
         rivals=columns.listing([found["rating"], *rivals]) if rivals else None,
         user=labels.get("user") if columns.names and "user" not in named else None,
         weight=labels.get("weight") if chosen.get("weight") is None else None,
+        zero=not is_count,
     )
     return Roles(labels, origin, places, guesses, doubt)
 
@@ -173,10 +174,8 @@ def _by_choice_and_name(
     return found, free
 
 
-def _place_ids(
-    columns: Columns, found: dict[str, int], free: list[int], roles: Sequence[str]
-) -> None:
-    lacking = [role for role in roles if role not in found]
+def _place_ids(columns: Columns, found: dict[str, int], free: list[int]) -> None:
+    lacking = [role for role in ROLES[:2] if role not in found]
     if lacking == ["user"]:  # a title beside an item's id is no user
         free = [n for n in free if n not in columns.named(["|".join(ROLE_NAMES["item"])], free)]
     if len(lacking) == 1 and "rating" in found:
@@ -195,7 +194,9 @@ def _place_rating(
     columns: Columns, found: dict[str, int], free: list[int], chosen: Mapping[str, Choice]
 ) -> int:
     numeric = [place for place in free if columns.holds_ratings(place)]
-    places = [place for place in numeric if not columns.named([NOT_RATINGS], [place])]
+    places = [n for n in numeric if not columns.named([NOT_RATINGS, AVERAGES], [n])]
+    if not places:
+        places = [n for n in columns.named([AVERAGES], numeric) if _varies(columns, found, n)]
     if len(places) > 1:
         if len(varying := [n for n in places if not _describes_ids(columns, found, n)]) != 1:
             raise _several(columns, "rating", places)
@@ -208,19 +209,29 @@ def _place_rating(
 
 
 def _rivals(columns: Columns, found: dict[str, int], free: list[int]) -> list[int]:
-    """The other columns that could be the rating. One that is also named so is refused at once."""
+    """The other columns that could be the rating. One with as good a claim is refused at once."""
     rivals = [n for n in free if columns.holds_ratings(n) and not columns.named([NOT_RATINGS], [n])]
-    named = columns.named(["|".join(ROLE_NAMES["rating"][:2])], rivals)
-    if named := [place for place in named if not _describes_ids(columns, found, place)]:
-        raise _several(columns, "rating", sorted([found["rating"], *named]))
+    sure = "|".join(ROLE_NAMES["rating"][:2])
+    if columns.named([sure], [found["rating"]]):
+        equals = [n for n in columns.named([sure], rivals) if not columns.named([AVERAGES], [n])]
+    else:  # `liked` says no more than a column of numbers beside it, such as `plays`
+        equals = [n for n in rivals if columns.holds_numbers(n)]
+    if equals := [place for place in equals if not _describes_ids(columns, found, place)]:
+        raise _several(columns, "rating", sorted([found["rating"], *equals]))
     return rivals
+
+
+def _varies(columns: Columns, found: dict[str, int], place: int) -> bool:
+    """Whether the first rows show a column to differ within a user, and within an item."""
+    frame = pd.DataFrame(columns.sample)
+    return all(frame.groupby(found[role])[place].nunique().max() > 1 for role in ROLES[:2])
 
 
 def _describes_ids(columns: Columns, found: dict[str, int], place: int) -> bool:
     """Whether the first rows show a column to be a fact about the item or the user."""
     values, *sides = (
         pd.factorize(np.array([row[n] for row in columns.sample], object))[0]
-        for n in (place, *(found[role] for role in ROLES[:2] if role in found))
+        for n in (place, *(found[role] for role in ROLES[:2]))
     )
     return any(is_constant_within(values, ids) for ids in sides)
 

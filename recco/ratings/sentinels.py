@@ -1,12 +1,18 @@
-"""Spotting a code for "no rating" (99, -1) or a stray value before it becomes the scale's end."""
+"""What stands for "nothing" in a log: a code such as 99, a stray value, zeros, or the id NULL."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
-from recco.compute.arrays import Floats, Ints
-from recco.ratings.cells import pieces
+from recco.compute.arrays import Bools, Floats, Ints
+from recco.errors import ReccoError
+from recco.ratings.cells import is_blank, pieces, shown
+from recco.ratings.evidence import Rows, sampled
+from recco.ratings.ids import Ids
 
+MIN_ZEROS = 30
+"""Fewer zeros show no behaviour."""
 MIN_RATINGS = 50
 """In a smaller log the scale itself is not yet plain."""
 TAIL = 50
@@ -17,6 +23,7 @@ STRAY_SPACINGS = 9
 """It also lies so many of the tail's usual steps beyond it: a power law does once in 4,000 logs."""
 
 _CODE = re.compile(r"9+[789]?|[78]{2,}|255|32767|65535|2147483647")
+_NULL_IDS = ("(null)", "(blank)", "(not set)", "undefined", "-1", "-")
 
 
 def likely_sentinel(values: Floats) -> float | None:
@@ -71,9 +78,8 @@ def _far_above(distinct: Floats, counts: Ints) -> float | None:
     for cut in range(len(distinct) - 1, max(1, len(distinct) - 4), -1):
         ceiling, outlier = distinct[cut - 1], float(distinct[cut])
         span = ceiling - distinct[0]
-        if counts[cut:].sum() <= counts.sum() / 20 and _ends_tail(
-            distinct[:cut], counts[:cut], outlier
-        ):
+        are_few = counts[cut:].sum() <= counts.sum() / 20
+        if are_few and _ends_tail(distinct[:cut], counts[:cut], outlier):
             return outlier
         near_ceiling = counts[:cut][distinct[:cut] >= ceiling - span / 10].sum()
         if near_ceiling < max(5, 0.01 * counts[:cut].sum()):
@@ -94,3 +100,60 @@ def _ends_tail(distinct: Floats, counts: Ints, outlier: float) -> bool:
         return False
     step, gap = np.log(tail / tail[0]).mean(), np.log((outlier - median) / tail[-1])
     return bool(gap > max(np.log(STRAY_RATIO), STRAY_SPACINGS * step))
+
+
+def has_unrated_zeros(rows: Rows) -> bool:
+    """Whether a block of zeros below a scale means "seen but not rated", as in many exports.
+
+    A real lowest rating goes to items, and comes from users, whose other ratings are low too.
+    """
+    rows = sampled(rows)
+    values = rows["values"]
+    if values.min() != 0 or np.count_nonzero(is_zero := values == 0) < MIN_ZEROS:
+        return False
+    levels, counts = np.unique(values, return_counts=True)
+    has_ceiling = 5 <= len(levels) <= 101 and counts[-1] >= counts[1:].mean() / 5
+    if not (has_ceiling and counts[0] > counts[1] < counts[2:].max()):
+        return False  # zeros that fit the shape of the rest, or counts that tail off
+    # A pile that towers over every level, or is much greater than EachMovie's (a sixth, and thrice
+    # the 1s), must be shown to be low. Among even levels, 0 is often the commonest by chance.
+    needs_proof = counts[0] > min(1.5 * counts[1:].max(), max(4 * counts[1], len(values) / 5))
+    is_low = ~is_zero & (values <= np.quantile(values[~is_zero], 0.1))
+
+    def are_low(ids: Ints) -> bool | None:
+        """Whether zeros go half as far as low ratings do to ids with low means; None if unclear."""
+        others = _others_offset(values, ~is_zero, ids)
+        zeros, lows = (others[some].mean() - others[~is_zero].mean() for some in (is_zero, is_low))
+        margin = 3 * others.std() / np.sqrt(counts[0])
+        if zeros < min(-margin, lows / 2):
+            return True
+        return False if zeros > lows / 2 + margin else None
+
+    by_item, by_user = are_low(rows["items"]), are_low(rows["users"])
+    return bool(not (by_item or by_user) and (needs_proof or by_item is False))
+
+
+def _others_offset(values: Floats, is_rated: Bools, ids: Ints) -> Floats:
+    """For each row, how far its id's other ratings lie above the mean, shrunk by one rating."""
+    offsets = np.where(is_rated, values - values[is_rated].mean(), 0)
+    n_others = np.bincount(ids, is_rated)[ids] - is_rated
+    return (np.bincount(ids, offsets)[ids] - offsets) / (n_others + 1)
+
+
+def refuse_null_id(ids: Ids, positions: Ints, role: str, place: Callable[[int], str]) -> None:
+    """`NA` may be somebody's name, but not as the busiest id of all, or alone among numbers."""
+    if len(ids) < 3:
+        return
+    counts = np.bincount(sampled({role: positions})[role])
+    suspects = [int(counts.argmax())] if counts.max() > max(2, np.median(counts)) else []
+    if len(ids) > 10 and ids.texts[-2].isdecimal():  # numbers sort first
+        suspects.append(len(ids) - 1)
+    for suspect in suspects:
+        text = ids.texts[suspect]
+        if (is_blank(text) or text.lower() in _NULL_IDS) and text not in ("Na", "Nan"):  # names
+            rows = np.flatnonzero(positions == suspect)
+            raise ReccoError(
+                f"{place(rows[0])}: the {role} id {shown(text)} ({len(rows):,} of "
+                f"{len(positions):,} ratings) looks like an export's blank, not one {role}. "
+                f"Delete those rows, or give the {role} another id."
+            )

@@ -14,8 +14,8 @@ MAX_SPELLINGS = 2000
 """A column with more distinct cells holds plain numbers, or no ratings."""
 
 _YES_OR_NO = (
-    "false|f|no|n|(thumbs? )?down|downvote|disliked?|not recommended|👎",
-    "true|t|yes|y|(thumbs? )?up|upvote|liked?|recommended|👍",
+    "false|f|no|n|(thumbs? ?)?down|down ?vote|disliked?|not recommended|👎",
+    "true|t|yes|y|(thumbs? ?)?up|up ?vote|liked?|recommended|👍",
 )
 _AGREEMENT = (
     "strongly disagree|disagree strongly",
@@ -25,7 +25,7 @@ _AGREEMENT = (
     "strongly agree|agree strongly",
 )
 _OUT_OF = re.compile(
-    r"([0-9]+(?:[.,][0-9]+)?)(?: ?(?:stars? )?(?:/|(?:out )?of) ?([0-9]+))?( ?stars?)?"
+    r"(?:rated )?([0-9]+(?:[.,][0-9]+)?)(?: ?(?:stars? )?(?:/|(?:out )?of) ?([0-9]+))?( ?stars?)?"
 )
 
 
@@ -39,7 +39,7 @@ class _Spelling(NamedTuple):
 def _spelling(cell: str) -> _Spelling | None:
     if is_number(cell):
         return _Spelling(cell, "number")
-    if len(text := " ".join(folded(cell).replace("_", " ").split())) > 40:
+    if len(text := re.sub(r"\s+|(?<=[a-z])[-_]", " ", folded(cell))) > 40:
         return None
     if (found := _OUT_OF.fullmatch(text)) and as_number(found[1]) <= float(found[2] or "inf"):
         return _Spelling(found[1], "number", found[2] or "")

@@ -31,9 +31,14 @@ def log(header=True, **columns):
         (log(False, tier=USERS % 3), "column 3 never varies within a user"),
         (log(score=ITEMS / 2, your_score=STARS), "'score', 'your_score' could hold the rating"),
         (log(rating=ITEMS / 2, vote=STARS), "'rating', 'vote', the first never"),
-        (log(plays=STARS, verified=STARS > 2), "'plays', 'verified' could hold the rating"),
+        (log(plays=STARS, finished=STARS > 2), "'plays', 'finished' could hold the rating"),
+        (log(order_total=STARS * 1.99), "no rating column"),
+        (log(weekday=STARS), "no rating column"),
+        (log(verified_purchase=(STARS > 2) * 1), "no rating column"),
+        (log(plays=STARS, liked=STARS > 2), "'plays', 'liked' could hold the rating"),
+        (log(avg_rating=ITEMS / 2), "no rating column"),
     ],
-    ids=range(12),
+    ids=range(17),
 )
 def test_a_column_that_is_no_rating_is_refused_until_it_is_named(file, text, message):
     with pytest.raises(ReccoError, match=f"{message}.*--rating-column"):
@@ -51,6 +56,12 @@ def test_a_column_that_is_no_rating_is_refused_until_it_is_named(file, text, mes
         ({"rating": STARS, "user_rating": USERS / 2, "avg_rating": ITEMS / 2}, STARS),
         ({"helpful": STARS, "voted_up": STARS > 2}, STARS > 2),
         ({"percent": STARS * 20}, STARS * 20),
+        ({"plays": STARS, "verified": STARS > 2}, STARS),
+        ({"mean_rating": STARS - 0.25}, STARS - 0.25),
+        ({"item": range(60), "rating": STARS, "item_rating": ITEMS / 2}, STARS),
+        ({"grade": STARS * 17.25}, STARS * 17.25),
+        ({"slider": STARS * 17.5 + 0.1}, STARS * 17.5 + 0.1),
+        ({"times_played": STARS * 300}, STARS * 300),
     ],
 )
 def test_ordinary_logs_need_no_option(file, columns, values):
@@ -59,6 +70,28 @@ def test_ordinary_logs_need_no_option(file, columns, values):
         Ratings.from_frame(PAIRS.assign(**columns)),
     ):
         np.testing.assert_allclose(ratings.values, values)
+
+
+def test_counts_need_no_header(file):
+    plays = np.random.default_rng(0).zipf(1.5, 60)
+    assert plays.max() > 100
+    assert read_ratings(file(log(False, plays=plays))).values.tolist() == plays.tolist()
+
+
+def test_a_few_row_numbers_are_no_ratings(file):
+    with pytest.raises(ReccoError, match="column 3 is on no usual scale"):
+        read_ratings(file(PAIRS[:8].assign(n=range(1, 9)).to_csv(index=False, header=False)))
+
+
+def test_a_survey_may_ask_each_respondent_once(file):
+    text = "respondent,product,rating\n" + "".join(f"r{n},p{n % 2},4\n" for n in range(9))
+    assert read_ratings(file(text)).shape == (9, 2)
+
+
+def test_a_price_of_99_is_no_code():
+    prices = np.array([5, 10, 10, 15, 20, 99])[ITEMS]
+    frame = PAIRS.assign(price=prices)
+    assert Ratings.from_frame(frame, rating_column="price").values.tolist() == prices.tolist()
 
 
 def test_rows_in_memory_are_in_the_order_that_the_caller_chose():
@@ -72,6 +105,8 @@ def test_a_body_weight_does_not_weigh_ratings(file):
         read_ratings(path)
     assert read_ratings(path, weight_column="weight").weights.max() == 129
     assert read_ratings(file(log(rating=STARS, weight=1 + USERS / 10))).weights.max() == 1.9
+    with pytest.raises(ReccoError, match=r"'120lbs'.*--weight-column none"):
+        read_ratings(file(log(rating=STARS, weight="120lbs")))
 
 
 @pytest.mark.parametrize("header", ["Const,Your Rating,Title", "Book Id,My Rating,Title"])
@@ -95,6 +130,8 @@ def test_an_exports_blank_is_not_one_busy_user(file, null):
 
 def test_somebody_may_be_called_na(file):
     assert "NA" in set(read_ratings(file(log(rating=STARS).replace("u0", "NA"))).user_ids)
+    busiest = PAIRS["user"].where(USERS > 1, "Nan")
+    assert read_ratings(file(log(rating=STARS, user=busiest, item=range(60)))).n_users == 9
 
 
 def planted(levels, n=6000):
@@ -122,6 +159,27 @@ def test_zeros_that_are_low_ratings_load(levels):
     assert Ratings.from_arrays(*planted(levels)).scale.low == 0
 
 
+@pytest.mark.parametrize("shares", [[1] * 6, [1] * 11, [22, 18, 20, 20, 20]])
+def test_zeros_among_even_levels_load_though_nothing_shows_them_to_be_low(shares):
+    users, items, _ = planted([1], n=600)
+    for seed in range(20):
+        values = np.random.default_rng(seed).choice(len(shares), 600, p=shares / np.sum(shares))
+        assert Ratings.from_arrays(users, items, values).scale.low == 0
+
+
+def test_a_count_may_often_be_zero():
+    counts = np.where(USERS % 2 == ITEMS % 2, 0, STARS + 1)
+    assert Ratings.from_frame(PAIRS.assign(purchases=counts)).scale.low == 0
+
+
+@pytest.mark.parametrize("other", [["M", "F"], ["Yes", "No"]])
+def test_a_surveys_other_answers_are_set_aside(file, other):
+    table = pd.DataFrame(STARS.reshape(12, 5), columns=list("abcde")).assign(other=other * 6)
+    ratings = read_ratings(file(table.to_csv()), wide=True)
+    assert ratings.values.tolist() == STARS.tolist()
+    assert ratings.intake.source["files"][0]["ignored"] == ["other"]
+
+
 def test_a_wide_column_on_another_scale_is_refused(file):
     table = pd.DataFrame(STARS.reshape(12, 5), columns=list("abcde")).assign(born=1990)
     with pytest.raises(ReccoError, match=r"'born' reaches 1990.*--scale"):
@@ -129,6 +187,13 @@ def test_a_wide_column_on_another_scale_is_refused(file):
     with pytest.raises(ReccoError, match="'born' reaches 1990"):
         Ratings.from_matrix(table)
     assert len(read_ratings(file(table.to_csv()), wide=True, scale="1..1990")) == 72
+    with pytest.raises(ReccoError, match="'born' reaches 19"):
+        Ratings.from_matrix((2 * table).assign(born=19))
+
+
+def test_a_wide_table_may_mostly_say_no(file):
+    table = pd.DataFrame(np.where(STARS.reshape(12, 5) > 4, "Yes", "No"), columns=list("abcde"))
+    assert read_ratings(file(table.to_csv()), wide=True).values.tolist() == (STARS > 4).tolist()
 
 
 def test_two_dates_are_left_out_and_refused_where_they_decide(file):
@@ -157,8 +222,9 @@ AGREEMENT = [
         (["True", "false", "TRUE"], [1, 0, 1]),
         (["yes", "No", "Y"], [1, 0, 1]),
         (["up", "Thumbs down", "👍"], [1, 0, 1]),
+        (["thumbsUp", "thumbs-down", "THUMBS_UP"], [1, 0, 1]),
         (["like", "dislike", "like"], [1, 0, 1]),
-        (["4.0 out of 5 stars", "1 star", "3 of 5", "2"], [4, 1, 3, 2]),
+        (["4.0 out of 5 stars", "1 star", "Rated 3 of 5", "2"], [4, 1, 3, 2]),
         (["7/10", "10 / 10", "6.5/10"], [7, 10, 6.5]),
         (["★★★☆☆", "★★½", "★"], [3, 2.5, 1]),
         (AGREEMENT, [1, 2, 3, 4, 5]),
