@@ -22,7 +22,10 @@ from recco.compute.triples import Triples
 LINES_PER_COMPONENT = 8
 """A log supports one SVD component for this many users, or items. More would only fit its noise."""
 FEWEST_COMPONENTS = 3
-SVD_ITERATIONS = 3
+MOST_ITERATIONS, FEWEST_ITERATIONS = 10, 3
+"""Of the SVD. Its weaker components converge slowly, and dense logs' lists gain from them."""
+SVD_BUDGET = 12_000_000
+"""Work for all the iterations, in ratings, where a user or an item costs as much as 20."""
 NOISE_SHARE = 0.9
 """How much of the weakest component is taken to be noise."""
 LINK_DAMPING = 2.0
@@ -68,7 +71,9 @@ class Evidence(Record):
         spread = float(np.average((cells.values - mean) ** 2, weights=cells.weights)) ** 0.5
         spread = spread if spread and np.ptp(cells.values) else 1.0  # else it is only rounding
         rank = np.clip(min(cells.shape) // LINES_PER_COMPONENT, FEWEST_COMPONENTS, RANK)
-        exposure = Exposure.fit(cells, int(rank), SVD_ITERATIONS)
+        affordable = SVD_BUDGET // (len(cells) + 20 * sum(cells.shape))
+        n_iter = np.clip(affordable, FEWEST_ITERATIONS, MOST_ITERATIONS)
+        exposure = Exposure.fit(cells, int(rank), int(n_iter))
         squares = (exposure.project(cells) ** 2 / (cells.counts[:, None] + DAMPING)).sum(axis=0)
         loadings = (exposure.loadings * _taper(squares)).astype(np.float32)
 
