@@ -54,7 +54,7 @@ class Links(Record):
     counts: Ints = lengths("items", of="links")
     targets: Ints = positions("links", into="items")
     weights: Floats = array("links")
-    n_raters: Floats = array("links")
+    n_raters: Floats = array("links", half=True)
     """How many people a link was learnt from."""
 
     @classmethod

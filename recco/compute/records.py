@@ -81,6 +81,8 @@ class Record:
             elif "axes" in spec.metadata:
                 kinds = "i" if spec.metadata.keys() & {"into", "of"} else "f"
                 values[spec.name] = _checked(arrays, name, spec.metadata["axes"], kinds, sizes)
+                if values[spec.name].dtype == np.float16 and not spec.metadata["half"]:
+                    raise ReccoError(f"{name} has too few bits")
             else:
                 values[spec.name] = types[spec.name](_checked(arrays, name, (), "bif", sizes))
         for spec in fields(cls):

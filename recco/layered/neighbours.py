@@ -138,7 +138,7 @@ class Corrections(Record):
     gain: float
     counts: Ints = lengths("users", of="corrections")
     items: Ints = positions("corrections", into="items")
-    estimates: Floats = array("corrections")
+    estimates: Floats = array("corrections", half=True)
 
     @classmethod
     def none(cls, n_users: int) -> Corrections:

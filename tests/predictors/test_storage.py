@@ -305,6 +305,7 @@ def test_foreign_files_are_refused_and_run_nothing(path, tmp_path):
         ("history.users", np.array([2, 1, 0, 0, 0], np.uint8), "out of order"),
         ("history.weights.levels", np.array([-1.0, 1, 1]), "out of range"),
         ("history.times", np.zeros(4, np.int64), "wrong length"),
+        ("parameters.items.effects", np.zeros(3, np.float16), "too few bits"),
         ("now", "today", "now must be a number"),
         ("rare.items", np.ones(2, bool), "wrong length"),
     ],
