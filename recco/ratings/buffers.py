@@ -151,9 +151,9 @@ class Readings(NamedTuple):
 class TimeBuffer:
     """Holds the times under each order of day and month, until a cell rules that order out."""
 
-    def __init__(self, places: Places, order: str | None) -> None:
+    def __init__(self, places: Places, order: str | None, role: str = "time") -> None:
         check_choice("dates", order, (None, *DATE_ORDERS))
-        self._places, self._order = places, order
+        self._places, self._order, self._role = places, order, role
         self._first = Buffer(TIME)
         self._day_first: list[tuple[int, Times]] = []  # only the batches where it differs
         self._ruled_out: dict[str, str] = {}
@@ -163,9 +163,9 @@ class TimeBuffer:
     def add(self, batch: Batch, roles: Roles) -> None:
         """Take the times, if it has any, of the batch that `places` got last."""
         self._doubt = self._doubt or roles.time_doubt
-        if "time" not in roles.labels:
+        if self._role not in roles.labels:
             return
-        column, order = roles.cells(batch, "time"), self._order or roles.dates
+        column, order = roles.cells(batch, self._role), self._order or roles.dates
         n_before = self._places.n_rows - len(batch)
 
         def quote(flags: Bools) -> str:

@@ -34,6 +34,8 @@ class Guesses:
     """A named rating, and the other columns that could be it."""
     user: str | None = None
     weight: str | None = None
+    two_dates: str | None = None
+    """Names the time that was taken and the role "created", and how to choose."""
     zero: bool = True
     """Whether it is a guess that 0 is a rating."""
 

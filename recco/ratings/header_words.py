@@ -40,6 +40,8 @@ OTHER_TIMES = (
     "(?!.*(release|publi|birth|sign|join|regist))"
     "(dt|ds|(date|fecha).*|.*(date|datum|time|timestamp|ed(at|on)|(review|event|rating)ts)(ms|utc)?)"
 )
+# Where a log has both, either may say which of a pair's ratings is the later.
+CREATED, UPDATED = ".*(created|added).*", ".*(updated|modified).*"
 # Counts, and other values that need not look like a scale. Then columns that are plainly no rating.
 COUNTS = (
     "(n|num|total)?(play|listen|scrobble|stream|view|click|visit|purchase)(s|counts?)|n|counts?"

@@ -100,6 +100,7 @@ class Collector:
         self._ids = {role: IdBuffer(role, self._places) for role in ("user", "item")}
         self._values, self._weights = Buffer(np.float64), Buffer(np.float64)
         self._times = TimeBuffer(self._places, dates)
+        self._created = TimeBuffer(self._places, dates, "created")
         self._guesses: dict[Guesses, str] = {}
         self._first_blank: str | None = None
         self.n_blank = self.n_zero_weight = 0
@@ -135,7 +136,7 @@ class Collector:
         if "weight" in roles.labels:
             self._weights.pad(n_before, 1)
             self._weights.add(read("weight", _positive))
-        for buffer in (*self._ids.values(), self._times):
+        for buffer in (*self._ids.values(), self._times, self._created):
             buffer.add(batch, roles)
         self._guesses.setdefault(roles.guesses, roles.origin.rpartition(", ")[0])
 
@@ -228,14 +229,17 @@ class Collector:
                 f"{describe(0)}; repeated pairs in all: {len(latest):,}. "
                 f"Remove them, or set {option('duplicates')} to latest, mean or sum."
             )
-        if self._duplicates == "latest" and doubt:
-            rival = repeats.latest(readings[1]) if readings else None
-            matters = repeats.differ(values) if rival is None else values[latest] != values[rival]
-            if matters.any():
+        if self._duplicates == "latest":
+            rivals = readings[1:] or self._created.take().possible
+            doubt = doubt or next((g.two_dates for g in self._guesses if g.two_dates), None)
+            matters = repeats.differ(values)
+            if readings and rivals:
+                matters = values[latest] != values[repeats.latest(rivals[0])]
+            if doubt and matters.any():
                 raise ReccoError(
                     f"{describe(int(matters.argmax()))}, and which is later is unclear. {doubt}"
                 )
-        elif self._duplicates != "latest":
+        else:
             own = values[repeats.rows]
             measure = np.ones(len(own)) if weights is None else weights[repeats.rows]
             mean = repeats.total(own * measure) / repeats.total(measure)

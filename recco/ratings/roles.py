@@ -19,11 +19,13 @@ from recco.ratings.evidence import Guesses, is_constant_within
 from recco.ratings.header_words import (
     AVERAGES,
     COUNTS,
+    CREATED,
     MEASURES,
     NOT_RATINGS,
     OTHER_TIMES,
     ROLE_NAMES,
     ROW_NUMBERS,
+    UPDATED,
     role_of,
 )
 from recco.ratings.times import joined
@@ -96,6 +98,12 @@ def find_log(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row"
         raise _several(columns, "user", [found["user"], found["item"], *spare])
     times, doubt = _place_time(columns, found, chosen, "item" not in named)
     places = {role: found[role] for role in ROLES[:4] if role in found} | times
+    two_dates = None
+    if "time" in times and not chosen.get("time") and columns.named([UPDATED], [times["time"]]):
+        unused = (n for n in range(columns.width) if n not in places.values())
+        if created := [*filter(columns.holds_times, columns.named([CREATED], unused))]:
+            places["created"] = created[0]
+            two_dates = str(_several(columns, "time", [created[0], times["time"]]))
     labels = _labels(columns, places)
     is_named = "rating" in named and chosen.get("rating") is None
     rivals = _rivals(columns, found, free) if is_named else []
@@ -106,6 +114,7 @@ def find_log(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row"
         rivals=columns.listing([found["rating"], *rivals]) if rivals else None,
         user=labels.get("user") if columns.names and "user" not in named else None,
         weight=labels.get("weight") if chosen.get("weight") is None else None,
+        two_dates=two_dates,
         zero=not is_count,
     )
     return Roles(labels, origin, places, guesses, doubt)

@@ -207,6 +207,19 @@ def test_two_dates_are_left_out_and_refused_where_they_decide(file):
         assert read_ratings(path, time_column="edited_at").values.tolist() == [1]
 
 
+def test_the_update_is_the_time_unless_the_creation_would_keep_another_rating(file):
+    text = "user,item,rating,created_at,updated_at\na,x,1,2024-01-05,2024-03-05\n"
+    with pytest.warns(ReccoWarning, match="^Dropped 1 duplicate"):
+        ratings = read_ratings(file(text + "a,x,5,2024-01-01,2024-02-06\n"))
+    assert (ratings.values[0], ratings.times[0]) == (1, np.datetime64("2024-03-05"))
+    path = file(text + "a,x,5,2024-02-05,2024-02-06\n")
+    for read in (read_ratings, lambda path: Ratings.from_frame(pd.read_csv(path))):
+        with pytest.raises(ReccoError, match=r"'created_at', 'updated_at'.*--time-column"):
+            read(path)
+    with pytest.warns(ReccoWarning, match="duplicate"):
+        assert read_ratings(path, time_column="created_at").values.tolist() == [5]
+
+
 AGREEMENT = [
     "Strongly disagree",
     "Disagree",
