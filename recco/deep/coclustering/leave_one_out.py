@@ -29,7 +29,7 @@ FIRST_PER_CLUSTER = 0.3
 ANNEALING_SHARE = 0.5
 """Of the training. The network needs the rest to learn the labels that are kept."""
 EM_STEPS = 5
-"""For each target. Annealing needs some 50 in all: with 20 it did no better than one temperature."""
+"""For each target. Annealing needs some 50 in all: with 20 it was no better than none."""
 SIZE_WEIGHT = 0.5
 """On the log of a cluster's share. The scores are tempered, so the prior must be too."""
 SERIES_LIMIT = 0.02
