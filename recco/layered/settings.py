@@ -21,7 +21,7 @@ STORED_PER_FACTOR, MAX_STORED_RANK = 4.6, 64
 
 SWEEPS = {1e3: 80, 3e4: 320, 3e5: 440, 1e6: 210, 1e7: 100, 1e8: 60}
 """By the number of ratings. Tiny logs need few, and huge ones settle sooner."""
-SHALLOW_WORK, SHALLOW_SWEEPS = 5e8, 70
+SHALLOW_WORK, SHALLOW_SWEEPS = 5e8, 110
 """Factors are what mixes slowly. A shallow log has little use for them, so its chain ends after
 this much work, in ratings, though not before this many sweeps."""
 ATTRIBUTE_WORK = 1.4
