@@ -34,7 +34,6 @@ def column_roles(facts: Facts) -> str:
     words = [
         role if name.lower() == role else f"{role} = {prefix}{name}"
         for role, name in facts["columns"].items()
-        if role != "created"  # only checked against the time
     ]
     if facts.get("is_wide"):
         words = ["wide", *words, *(f"{name} left out as text" for name in facts["ignored"])]

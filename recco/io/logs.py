@@ -137,6 +137,7 @@ def log_batches(
         return ((eachmovie.in_stars(batch), roles) for batch, _ in _batches(table, roles))
     if is_lone := lone_user is not None and not chosen["user"] and _lacks_users(table.columns):
         table.add_constants({"user": str(lone_user)})
+        table.facts["is_lone"] = True
     with table.naming_errors():
         roles = find_log(table.columns, chosen, table.origin)
     # One person may well give the same rating throughout.
@@ -155,7 +156,9 @@ def pair_batches(
 
 
 def _batches(table: Table, roles: Roles) -> Iterator[tuple[Batch, Roles]]:
-    names = {role: table.columns.name(place) for role, place in roles.places.items()}
+    # Not shown: a lone user, who is no column, and a date that is only checked against the time.
+    hidden = ("created", "user" if table.facts.get("is_lone") else None)
+    names = {role: table.columns.name(n) for role, n in roles.places.items() if role not in hidden}
     places = [roles.places.get(role) for role in ROLES[:3]]
     table.facts.update(columns=names, places=places, n_rows=0)
     for batch in table.batches(list(roles.places.values())):

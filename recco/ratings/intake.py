@@ -136,8 +136,10 @@ class Collector:
         if "weight" in roles.labels:
             self._weights.pad(n_before, 1)
             self._weights.add(read("weight", _positive))
-        for buffer in (*self._ids.values(), self._times, self._created):
-            buffer.add(batch, roles)
+        for ids in self._ids.values():
+            ids.add(batch, roles)
+        self._times.add(batch, roles)
+        self._created.add(batch, roles)
         self._guesses.setdefault(roles.guesses, roles.origin.rpartition(", ")[0])
 
     def finish(

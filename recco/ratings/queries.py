@@ -27,8 +27,9 @@ def query_frame(
     when = TimeBuffer(places, dates)
     for batch, roles in batches:
         places.add(roles.origin, batch.lines)
-        for buffer in (*sides.values(), when):
-            buffer.add(batch, roles)
+        when.add(batch, roles)
+        for side in sides.values():
+            side.add(batch, roles)
     for role, side in sides.items():
         ids, positions = side.take(keeps_integers)
         pairs[role] = ids.labels[positions]

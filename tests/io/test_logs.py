@@ -281,6 +281,8 @@ def test_eachmovie_votes_give_stars_weights_and_times(file):
 def test_a_newcomers_file_needs_no_user(file):
     for text in ("Léon,4\nHeat,2\n", "rating,title\n4,Léon\n2,Heat\n"):
         assert rows(file(text), lone_user="you") == [["you", "Léon", 4], ["you", "Heat", 2]]
+        (facts,) = read_ratings(file(text), lone_user="you").intake.source["files"]
+        assert list(facts["columns"]) == ["item", "rating"]
     assert rows(file(CLEAN), lone_user="you") == rows(file(BODY), lone_user="you") == ROWS
 
 
