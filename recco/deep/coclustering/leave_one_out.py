@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import kernel
+from recco.compute.threads import inner_kernel, kernel
 from recco.deep.coclustering.starts import smoothed_labels
 
 PSEUDO_COUNTS = 8.0
@@ -120,14 +120,26 @@ def _leave_out_corrections(
 ) -> Floats:
     """sum_j x[i, j] log(1 - u), where u is row i's part of totals[j, k]."""
     sums = np.zeros_like(memberships)
+    by_cluster = np.ascontiguousarray(inverse_totals.T)
     for row in range(len(sums)):
+        cells = slice(starts[row], starts[row + 1])
         for cluster in range(sums.shape[1]):
-            total, membership = 0.0, memberships[row, cluster]
-            for cell in range(starts[row], starts[row + 1]):
-                u = membership * values[cell] * inverse_totals[columns[cell], cluster]
-                if u < SERIES_LIMIT:
-                    total -= values[cell] * u * (1 + u * (1 / 2 + u * (1 / 3 + u / 4)))
-                else:
-                    total += values[cell] * np.log(1 - u)
-            sums[row, cluster] = total
+            sums[row, cluster] = _row_correction(
+                columns[cells], values[cells], memberships[row, cluster], by_cluster[cluster]
+            )
     return sums
+
+
+@inner_kernel
+def _row_correction(columns: Ints, values: Floats, membership: float, inverses: Floats) -> float:
+    # Without a branch or a signed index, the first loop vectorises. Most rows need no second.
+    total, n_large = 0.0, 0
+    for cell in range(len(values)):
+        u = membership * values[cell] * inverses[np.uint64(columns[cell])]
+        total -= (u < SERIES_LIMIT) * values[cell] * u * (1 + u * (1 / 2 + u * (1 / 3 + u / 4)))
+        n_large += u >= SERIES_LIMIT
+    for cell in range(len(values) if n_large else 0):
+        u = membership * values[cell] * inverses[np.uint64(columns[cell])]
+        if u >= SERIES_LIMIT:
+            total += values[cell] * np.log(1 - u)
+    return total
