@@ -34,9 +34,10 @@ class Baseline:
             (cells.columns, offsets.columns, offsets.column_shrinkage),
         )
         # The offsets have absorbed some of the noise: as much as their degrees of freedom.
-        counts = [np.bincount(owners, cells.measure, len(own)) for owners, own, _ in sides]
+        counts = [np.bincount(of, cells.measure, len(own)).astype(float) for of, own, _ in sides]
         freedom = sum((n / (n + side[2])).sum() for n, side in zip(counts, sides, strict=True))
-        noise = max(cells.measure @ residuals**2 / max(len(cells) - freedom, 1), LEAST_VARIANCE)
+        squared_error = float(cells.measure @ residuals**2)
+        noise = max(squared_error / max(len(cells) - float(freedom), 1.0), LEAST_VARIANCE)
 
         def prior(own: Floats, n: Floats, shrinkage: float, features: Covariates | None) -> Prior:
             if features is None or features.matrix.nnz == 0:

@@ -99,7 +99,7 @@ class Encoder(Record):
     @classmethod
     def migrate(cls, arrays: Arrays, version: int) -> Arrays:
         """Format 1 knew neither attributes nor time."""
-        added = {"from_attributes": np.zeros((0, len(arrays["average_hidden"])))}
+        added: Arrays = {"from_attributes": np.zeros((0, len(arrays["average_hidden"])))}
         added |= dict.fromkeys(("memories", "drift_gains"), np.zeros(0))
         renamed = {name.replace("exposure_", "feedback_"): array for name, array in arrays.items()}
         return added | AttributeModel.empty().to_arrays("attributes.") | renamed

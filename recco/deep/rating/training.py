@@ -109,7 +109,8 @@ class Trainer:
             for _ in range(min(STEPS_PER_CHECK, self.options.max_steps - self.n_steps)):
                 self.step(training)
                 advance()
-            predictions = self.average.predict(*self.average(training), validation)
+            users, items = self.average(training)
+            predictions = self.average.predict(users, items, validation)
             error = float(squared_error(predictions, validation.values, validation.weights))
             n_idle = 0 if error < least_error - LEAST_GAIN else n_idle + 1
             if error < least_error:
