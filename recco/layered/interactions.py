@@ -1,7 +1,8 @@
 """Each row's own liking for the other side's attributes, such as a reader's for one author.
 
 Such effects are too many and too rare for the factors to hold. They get a coefficient for each
-(row, feature) that the log contains, and a variance for each column of attributes.
+(row, feature) that the log contains, and a variance for each column of attributes. Coming back to
+a rare feature is a sign of liking it, so the prior mean rises with the log of a row's visits.
 """
 
 from __future__ import annotations
@@ -29,6 +30,8 @@ LEAST_GAIN = 2e-4
 """A column is not worth its time unless it may explain this share of the noise."""
 MAX_ENTRIES = 10_000_000
 """Of one side's design matrix. The columns with the most evidence come first."""
+MOST_USUAL_VISITS = 2
+"""A column is rare if the median rating shares its feature with at most this many of its row's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +40,17 @@ class Interactions(Record):
     """The prior variance of what the coefficients add to an average pair."""
     variances: Floats = array("features")
     """The prior variance of a coefficient: one for all the features of a column."""
+    loyalties: Floats = array("features")
+    """What a unit of log visits adds to a coefficient, likewise."""
     counts: Ints = lengths("rows", of="entries")
     features: Ints = positions("entries", into="features")
     coefficients: Floats = array("entries")
+    """For the row's next visit."""
 
     @classmethod
     def none(cls, n_rows: int) -> Interactions:
         entries = np.zeros(0, np.int32), np.zeros(0, np.float32)
-        return cls(0.0, np.zeros(0), np.zeros(n_rows, np.int64), *entries)
+        return cls(0.0, np.zeros(0), np.zeros(0), np.zeros(n_rows, np.int64), *entries)
 
     def of_pairs(self, rows: Ints, others: sparse.csr_array) -> sparse.csr_array:
         """What each feature adds to each pair, given the features of the pair's other half."""
@@ -59,7 +65,9 @@ class Interactions(Record):
         """With `rows` fitted anew by ridge regression. `others` has a row for each rating."""
         used = self.variances > 0
         design, owners, features = _design(rows_of(counts), _only(others.matrix, used))
-        spreads = np.sqrt(self.variances[features])
+        spreads, loyalties = np.sqrt(self.variances[features]), self.loyalties[features]
+        visits = np.bincount(design.indices, minlength=len(features))
+        residuals = residuals - design @ (loyalties * np.log(visits))
         scaled = sparse.csr_array(design * spreads * np.sqrt(precisions)[:, None])
         system = LinearOperator(
             (len(spreads),) * 2, lambda x: x + scaled.T @ (scaled @ x), dtype=float
@@ -70,7 +78,7 @@ class Interactions(Record):
             rows,
             np.bincount(owners, minlength=len(rows)),
             (self.features, features),
-            (self.coefficients, solved * spreads),
+            (self.coefficients, solved * spreads + loyalties * np.log1p(visits)),
         )
         return replace(self, counts=counts, features=features, coefficients=coefficients)
 
@@ -88,9 +96,22 @@ class InteractionTerm:
         used = _worth_fitting(rows, columns, others, cells, rng)[others.groups]
         matrix = _only(others.matrix, used)
         design, self.owners, self.features = _design(rows, matrix[columns])
-        self.regression = SparseRegression(design, others.groups[self.features], len(others.names))
-        self.coefficient_sums = np.zeros(len(self.features), np.float32)
-        self.variance_sums, self.groups, self.rng = np.zeros(len(others.names)), others.groups, rng
+        self.groups, self.rng = others.groups, rng
+        groups, n_groups = others.groups[self.features], len(others.names)
+        self.visits = np.bincount(design.indices, minlength=len(groups))
+        # One more column for each group holds its loyalty, with a variance of its own.
+        by_group = sparse.eye_array(n_groups, format="csr", dtype=np.float32)[groups]
+        is_rare = (
+            2 * (self.visits * (self.visits <= MOST_USUAL_VISITS)) @ by_group
+            > self.visits @ by_group
+        )
+        log_visits = (np.log(self.visits) * is_rare[groups]).astype(np.float32)
+        loyalty = design @ (by_group * log_visits[:, None])
+        loyalty.eliminate_zeros()
+        groups = np.concatenate([groups, n_groups + np.arange(n_groups)], dtype=groups.dtype)
+        self.regression = SparseRegression(sparse.hstack([design, loyalty]), groups, 2 * n_groups)
+        self.coefficient_sums = np.zeros(len(groups), np.float32)
+        self.variance_sums = np.zeros(2 * n_groups)
 
     def redraw(self, cells: Residuals) -> None:
         if len(self.features):
@@ -106,11 +127,12 @@ class InteractionTerm:
 
     def interactions(self, n_rows: int, n_draws: int) -> Interactions:
         counts = np.bincount(self.owners, minlength=n_rows)
-        coefficients = self.coefficient_sums / n_draws
-        variances = self.variance_sums[self.groups] / n_draws
-        design = self.regression.design
+        coefficients, loyalties = np.split(self.coefficient_sums / n_draws, [len(self.features)])
+        variances, loyalties = self.variance_sums[self.groups] / n_draws, loyalties[self.groups]
+        coefficients += loyalties[self.features] * np.log1p(self.visits)
+        design = self.regression.design[:, : len(self.features)]
         unexplained = float((design.power(2) @ variances[self.features]).mean())
-        return Interactions(unexplained, variances, counts, self.features, coefficients)
+        return Interactions(unexplained, variances, loyalties, counts, self.features, coefficients)
 
 
 def _worth_fitting(

@@ -126,8 +126,8 @@ def normal_start(ordinal: OrdinalScale, categories: Triples) -> tuple[OrdinalSca
     scores = categories.with_values(normal_scores[categories.values])
     offsets = fit_offsets(scores, max_sweeps=START_SWEEPS)
     sample = scores.take_rows(np.arange(0, scores.n_rows, len(scores) // MAX_SAMPLE + 1))
-    rows = sample.rows * (len(scores) // MAX_SAMPLE + 1)
-    errors = sample.values - offsets.predict(rows, sample.columns)
+    users = sample.rows * (len(scores) // MAX_SAMPLE + 1)
+    errors = sample.values - offsets.predict(users, sample.columns)
     # Had every offset been free, this much of the noise would be left.
     freedom = 1 - sum(scores.shape) / len(scores)
     ratio = np.sqrt(max(freedom, 0) * sample.values.var() / (np.mean(errors**2) + 1e-12))
