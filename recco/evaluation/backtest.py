@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recco.errors import ReccoError, check_count
+from recco.errors import ReccoError, check_count, warn
 from recco.ratings import Ratings
 from recco.ratings.splits import start_of_latest
 from recco.ratings.times import TIME, Times
@@ -21,6 +21,7 @@ MAX_WINDOWS = 1_000
 """Each is a fit of every model."""
 
 _TICK = np.timedelta64(1, "us")
+_COMPACT_DATE = re.compile(r"[12][0-9]{7}")
 _LENGTH = re.compile(r"([0-9]{1,6}) *([a-z]+)")
 _SHORT_UNITS = {"h": "hours", "d": "days", "w": "weeks", "mo": "months", "y": "years"}
 _UNITS = _SHORT_UNITS | {name: unit for unit in _SHORT_UNITS.values() for name in (unit, unit[:-1])}
@@ -41,9 +42,9 @@ def choose_windows(
     They start at `by_time` or, without it, end with the log. Each lasts `horizon`; without one,
     they share the remaining ratings equally.
     """
-    times = ratings.ordered_times()
+    times = _known_times(ratings)
     n_windows = 1 if n_windows is None else check_count("windows", n_windows, 1, MAX_WINDOWS)
-    start = None if by_time is None else _as_start(ratings, by_time)
+    start = None if by_time is None else _as_start(ratings, times, by_time)
     if horizon is not None:
         _require_dates(ratings, "A horizon")
         edges = _regular_edges(times, start, horizon, n_windows)
@@ -69,9 +70,21 @@ def _span(times: Times) -> str:
     return f"The log runs from {spell(times.min())} to {spell(times.max())}."
 
 
-def _as_start(ratings: Ratings, by_time: Start) -> np.datetime64:
-    times = ratings.ordered_times()
-    if isinstance(by_time, str):
+def _known_times(ratings: Ratings) -> Times:
+    if ratings.times is None or (is_blank := np.isnat(ratings.times)).all():
+        return ratings.ordered_times()  # which refuses, and names the cause
+    if n_blank := np.count_nonzero(is_blank):
+        warn(
+            f"{n_blank:,} of the {len(ratings):,} ratings have no time. They count as the oldest: "
+            "models learn from them, and are not tested on them."
+        )
+    return ratings.times[~is_blank]
+
+
+def _as_start(ratings: Ratings, times: Times, by_time: Start) -> np.datetime64:
+    if isinstance(by_time, str | int) and _COMPACT_DATE.fullmatch(str(by_time)):
+        by_time = str(by_time)
+    elif isinstance(by_time, str):
         with suppress(ValueError):
             by_time = float(by_time)
     if not isinstance(by_time, str | date | np.datetime64):

@@ -73,12 +73,13 @@ def _folds(ratings: Ratings, n_folds: int, seed: Seed) -> Protocol:
 
 
 def _backtest(ratings: Ratings, windows: list[Window], withheld: Bools | None) -> Protocol:
-    times = ratings.ordered_times()
+    times = ratings.times
+    assert times is not None  # or there would be no windows
     may_train = True if withheld is None else ~withheld[ratings.items]
     may_test = True if withheld is None else withheld[ratings.items]
 
     def trained(window: Window) -> Bools:
-        return may_train & (times < window.start)
+        return may_train & (np.isnat(times) | (times < window.start))
 
     def tested(window: Window) -> Bools:
         return may_test & (times >= window.start) & (times < window.end)

@@ -27,6 +27,7 @@ def windows_of(ratings=LOG, **options):
     [
         *("2024-04-01", "2024-04", "2024-04-01T02:00+02:00", "2024-03-31 12:00"),
         *(date(2024, 4, 1), pd.Timestamp("2024-04-01"), np.datetime64("2024-04-01")),
+        *("20240401", 20240401),
         *(30 / 121, "0.248"),
     ],
 )
@@ -108,6 +109,14 @@ def test_random_folds_of_a_timed_log_point_to_a_backtest(recwarn):
 def test_mistakes_are_explained(options, cause):
     with pytest.raises(ReccoError, match=cause):
         evaluate("mean", LOG, **options)
+
+
+def test_ratings_without_a_time_train_and_are_never_tested():
+    log = LOG.assign(time=LOG["time"].mask(NUMBERS >= 111))
+    with pytest.warns(ReccoWarning, match="10 of the 121 ratings have no time"):
+        row = evaluate("mean", log, by_time="2024-04-01").iloc[0]
+    assert row[["test_from", "test_to", "n_test"]].tolist() == ["2024-04-01", "2024-04-20", 20]
+    assert row["mean_error"] == pytest.approx(np.r_[0:91, 111:121].mean() - 100.5)
 
 
 def test_times_that_are_only_an_order_take_a_share_and_name_no_dates():
