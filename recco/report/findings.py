@@ -51,10 +51,11 @@ def verdict(result: Analysis) -> Verdict:
     held_out = counted(int(result.lift.count.sum()), "held-out rating")
     if result.reliable:
         n_clear, n_blocks = result.clear.sum(), result.clear.size
+        remedy = "Ask for fewer clusters." if n_blocks > 4 else "That takes more ratings."
         pairings = (
             f"and {n_clear} of the {n_blocks} pairings show a clear like or dislike."
             if n_clear
-            else "but no one pairing has the ratings to show it. Ask for fewer clusters."
+            else f"but no one pairing has the ratings to show it. {remedy}"
         )
         further = " and a ".join(ORDINALS[taste.number] for taste in result.further_tastes)
         cuts = "cut" if len(result.further_tastes) > 1 else "cuts"
@@ -198,7 +199,7 @@ def _gain(result: Analysis, trust: Trust) -> Finding:
         "Less error",
         percent(1 - after / before),
         f"Knowing the two clusters cuts the typical error of a predicted rating from {change}, "
-        "against the user's and the item's averages alone.",
+        "against a prediction that knows no tastes.",
     )
 
 

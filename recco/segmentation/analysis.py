@@ -103,7 +103,7 @@ class Analysis:
         """Columns user, cluster and confidence, then taste_2 and taste_3 if there are such."""
         further = [taste.labels.users for taste in self.further_tastes]
         clusters = numbered(self.labels.users, _numbers(self.user_profiles))
-        own = {"user": self.ratings.user_ids.texts, "cluster": clusters}
+        own = {"user": self.ratings.user_ids.labels, "cluster": clusters}
         return pd.DataFrame(own | {"confidence": self.confidence} | _camps(further))
 
     @property
@@ -111,7 +111,7 @@ class Analysis:
         """Columns item and cluster, then taste_2 and taste_3 if there are such."""
         further = [taste.labels.items for taste in self.further_tastes]
         clusters = numbered(self.labels.items, _numbers(self.item_profiles))
-        own = {"item": self.ratings.item_ids.texts, "cluster": clusters}
+        own = {"item": self.ratings.item_ids.labels, "cluster": clusters}
         return pd.DataFrame(own | _camps(further))
 
     @property

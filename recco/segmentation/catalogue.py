@@ -62,11 +62,14 @@ class Catalogue:
         tally = Tally.of(cells, labels)
         return cls(titles, counts, means, tally.only(publishable_cells(tally.counts, counts)))
 
-    def best(self, scores: Floats | Ints, among: Ints, n_titles: int) -> list[str]:
-        """The titles of the items of `among` that score highest."""
+    def leading(self, scores: Floats | Ints, among: Ints, n_items: int) -> Ints:
+        """The items of `among` that may be listed and score highest."""
         among = among[self.counts[among] > 0]
-        order = np.argsort(-scores[among], kind="stable")[:n_titles]
-        return [self.titles[item] for item in among[order]]
+        return among[np.argsort(-scores[among], kind="stable")[:n_items]]
+
+    def best(self, scores: Floats | Ints, among: Ints, n_titles: int) -> list[str]:
+        """The titles of the `leading` items."""
+        return [self.titles[item] for item in self.leading(scores, among, n_titles)]
 
 
 def describe_catalogue(

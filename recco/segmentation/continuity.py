@@ -70,7 +70,8 @@ class Succession:
     def labels(self) -> Labels:
         """Where the previous segmentation puts the new log's users and items."""
         previous = self.previous
-        if (self._items[self.sample.members.core_items] != UNKNOWN).sum() < FEWEST_SHARED_ITEMS:
+        n_shared = (self._items[self.sample.members.core_items] != UNKNOWN).sum()
+        if n_shared < min(FEWEST_SHARED_ITEMS, len(previous.item_ids)):
             raise ReccoError(
                 "The previous segmentation knows next to none of this log's items: it has "
                 f"{previous.item_ids.sample()}, and the log has "
@@ -143,6 +144,8 @@ class Succession:
         before = self.previous.parameters
         now = clustering.regions.centres @ self.sample.items[shared].T
         then = before.regions.centres @ before.factors.means[self._items[shared]].T
+        if len(now) == len(then) == 1:
+            return np.ones((1, 1))  # both are everybody, who have no taste to correlate
         alike = correlations(np.vstack([now, then]), self.sample.cells.column_counts[shared])
         return np.nan_to_num(alike[: len(now), len(now) :])
 

@@ -112,6 +112,8 @@ def _measured(
             numbering, ([of.name for of in users], [of.name for of in items]), strict=True
         )
     )
+    names = [*user_roster.names, *item_roster.names]
+    further = further_tastes(study, labels, held, profiler, names) if trust.reliable else []
     parameters = study.parameters(clustering, lift)
     return replace(
         totals,
@@ -126,7 +128,7 @@ def _measured(
         item_profiles=items,
         trust=trust,
         mosaic=bin_matrix(as_given, residuals.values, labels, baseline.covariates),
-        further_tastes=further_tastes(study, labels, held, profiler) if trust.reliable else [],
+        further_tastes=further,
         saved=SavedSegments(
             study.modelled_ids, parameters, user_roster, item_roster, trust.reliable
         ),

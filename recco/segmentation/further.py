@@ -32,12 +32,13 @@ class FurtherTaste:
 
 
 def further_tastes(
-    study: Study, main: Labels, held: Triples, profiler: Profiler
+    study: Study, main: Labels, held: Triples, profiler: Profiler, main_names: Sequence[str]
 ) -> list[FurtherTaste]:
     """Each is checked on what the held-out ratings keep once the earlier tastes are taken out."""
     sample, rng = study.sample, np.random.default_rng(study.sample.seed)
     everything = sample.predicted(sample.tastes, held)
     shown: list[FurtherTaste] = []
+    taken = set(main_names)
     for tastes, core in further_maps(sample.tastes, sample.core_of(main), N_STARTS, rng):
         users = tastes.regions(core).clusters(sample.users.means)
         labels = Labels(
@@ -56,6 +57,8 @@ def further_tastes(
             and clear.any()
         ):
             # The four lifts are one contrast, so the sign of each is as sure as the clearest.
-            profiles = profiler.describe(labels, lift.table, Numbering.fresh(2), Numbering.fresh(2))
+            numbering = Numbering.fresh(2, taken)
+            profiles = profiler.describe(labels, lift.table, numbering, numbering)
+            taken |= {of.name for of in profiles[0]} | {of.name for of in profiles[1]}
             shown.append(FurtherTaste(len(shown) + 2, labels, lift.estimate, clear, *profiles))
     return shown

@@ -7,7 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from recco.compute.arrays import Floats, Ints
+import numpy as np
+
+from recco.compute.arrays import Ints
 from recco.segmentation.catalogue import Catalogue
 from recco.segmentation.traits import Column, Trait
 
@@ -15,6 +17,8 @@ N_EXAMPLES = 3
 """The shortest of this many typical titles goes into a name."""
 NAMING_SHARE = 0.4
 """A trait names a cluster only if this share of the cluster's ratings are of items that have it."""
+SHOWN_SHARE = 1 / 3
+"""So must this share of the typical titles, or the list under the name would belie it."""
 DEFINING_SHARE = 0.75
 """With this share of a cluster's items, a trait says it all and needs no example."""
 MOSTLY = 0.5
@@ -30,39 +34,45 @@ class Numbering:
     inherited: dict[int, str]
     """By number."""
     next_number: int
+    elsewhere: frozenset[str] = frozenset()
+    """The names that other maps of the page have taken."""
 
     @classmethod
-    def fresh(cls, n_clusters: int) -> Numbering:
-        return cls(list(range(1, n_clusters + 1)), {}, n_clusters + 1)
+    def fresh(cls, n_clusters: int, elsewhere: Iterable[str] = ()) -> Numbering:
+        return cls(list(range(1, n_clusters + 1)), {}, n_clusters + 1, frozenset(elsewhere))
 
 
 def item_names(
     catalogue: Catalogue,
     columns: Sequence[Column],
-    fame: Floats,
+    typical: Sequence[Ints],
     clusters: Sequence[Ints],
     traits: Sequence[Sequence[Trait]],
     numbering: Numbering,
 ) -> list[str]:
-    """A common trait, an example, or both: "Drama like Fargo"."""
+    """A common trait, one of the `typical` items, or both: "Drama like Fargo"."""
     chosen = [
-        _naming_trait(catalogue, columns, *each) for each in zip(clusters, traits, strict=True)
+        _naming_trait(catalogue, columns, *each)
+        for each in zip(clusters, typical, traits, strict=True)
     ]
     uses = Counter(text for text, _ in chosen)
 
-    def candidates(members: Ints, own: Sequence[Trait], text: str, holders: Ints) -> Iterator[str]:
+    def candidates(
+        members: Ints, shown: Ints, own: Sequence[Trait], text: str, holders: Ints
+    ) -> Iterator[str]:
         if text and uses[text] == 1 and len(holders) >= DEFINING_SHARE * len(members):
             yield text
         for trait in own:
             if not text and min(trait.share, 1 - trait.share_elsewhere) >= DEFINING_SHARE:
                 yield f"Items with {trait.text}"
-        for title in sorted(map(_spoken, catalogue.best(fame, holders, N_EXAMPLES)), key=len):
+        examples = [_spoken(catalogue.titles[item]) for item in shown[np.isin(shown, holders)]]
+        for title in sorted(examples[:N_EXAMPLES], key=len):
             yield f"{text or 'Items'} like {title}"
         yield text or "Items"
 
     options = [
-        candidates(members, own, *naming)
-        for members, own, naming in zip(clusters, traits, chosen, strict=True)
+        candidates(members, shown, own, *naming)
+        for members, shown, own, naming in zip(clusters, typical, traits, chosen, strict=True)
     ]
     return _distinct(options, numbering)
 
@@ -97,13 +107,19 @@ def user_names(
 
 
 def _naming_trait(
-    catalogue: Catalogue, columns: Sequence[Column], members: Ints, traits: Sequence[Trait]
+    catalogue: Catalogue,
+    columns: Sequence[Column],
+    members: Ints,
+    typical: Ints,
+    traits: Sequence[Trait],
 ) -> tuple[str, Ints]:
     """The first trait that is a name in itself and common enough, and the members that have it."""
     by_name = {column.name: column for column in columns}
     for trait in (trait for trait in traits if trait.text == trait.value):
         holders = members[by_name[trait.column].holders(trait.value)[members]]
-        if catalogue.counts[holders].sum() >= NAMING_SHARE * catalogue.counts[members].sum():
+        common = catalogue.counts[holders].sum() >= NAMING_SHARE * catalogue.counts[members].sum()
+        shown = np.isin(typical, holders).sum() >= SHOWN_SHARE * len(typical)
+        if common and (shown or len(holders) >= DEFINING_SHARE * len(members)):
             return trait.text, holders
     return "", members
 
@@ -122,7 +138,7 @@ def _in_a_sentence(names: Sequence[str]) -> list[str]:
 
 def _distinct(options: Sequence[Iterable[str]], numbering: Numbering) -> list[str]:
     """Each cluster's inherited name, or else the first of its options that is still free."""
-    names, taken = [], set(numbering.inherited.values())
+    names, taken = [], {*numbering.inherited.values(), *numbering.elsewhere}
     for number, own in zip(numbering.numbers, map(list, options), strict=True):
         free = (name for name in own if name not in taken)
         names.append(numbering.inherited.get(number) or next(free, f"{own[0]} ({number})"))

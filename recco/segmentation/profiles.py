@@ -82,7 +82,8 @@ class Profiler:
         fame = _typicality(_tally(self.found, labels), labels) ** 2 * np.sqrt(catalogue.counts)
         clusters = [np.flatnonzero(labels.items == cluster) for cluster in range(labels.shape[1])]
         traits = find_traits(self.item_columns, labels.items, of_people=False)
-        names = item_names(catalogue, self.item_columns, fame, clusters, traits, numbering)
+        typical = [catalogue.leading(fame, members, N_TYPICAL) for members in clusters]
+        names = item_names(catalogue, self.item_columns, typical, clusters, traits, numbering)
         return [
             ItemProfile(
                 number=numbering.numbers[cluster],
@@ -90,7 +91,7 @@ class Profiler:
                 size=len(members),
                 median_ratings=float(np.median(catalogue.counts[members])),
                 traits=traits[cluster],
-                typical=catalogue.best(fame, members, N_TYPICAL),
+                typical=[catalogue.titles[item] for item in typical[cluster]],
             )
             for cluster, members in enumerate(clusters)
         ]

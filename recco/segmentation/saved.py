@@ -82,7 +82,7 @@ class SavedSegments:
     user_clusters, item_clusters : pandas.DataFrame
         Columns cluster, name and size. The users' sizes are rounded to five.
     items : pandas.DataFrame
-        Columns item and cluster.
+        Columns item and cluster. The ids are text, as the file keeps them.
     reliable : bool
         Whether held-out ratings bore the clusters out.
     """
@@ -140,7 +140,7 @@ class SavedSegments:
         clusters = np.where(cells.counts, clusters, UNPLACED)
         return pd.DataFrame(
             {
-                "user": ratings.user_ids.texts,
+                "user": ratings.user_ids.labels,
                 "cluster": numbered(clusters, self.user_roster.numbers),
                 "confidence": np.where(cells.counts, confidence, np.nan),
             }

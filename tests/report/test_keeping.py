@@ -52,7 +52,18 @@ def test_a_loaded_segmentation_places_new_people_by_their_taste(march, path):
     assert by_audience(assigned) == by_audience(march.users)
     pd.testing.assert_frame_equal(assigned, march.assign(april))
     assert saved.user_clusters["name"].equals(march.user_clusters["name"])
-    assert saved.items.equals(march.items[["item", "cluster"]])
+    assert saved.items.equals(march.items[["item", "cluster"]].astype({"item": str}))
+
+
+@pytest.mark.filterwarnings("ignore:Only")
+@pytest.mark.parametrize(("n_items", "top"), [(15, 1), (2, 5)], ids=["all equal", "two items"])
+def test_the_same_tiny_log_keeps_all_its_clusters(n_items, top):
+    users, items = np.indices((40, n_items)).reshape(2, -1)
+    values = np.random.default_rng(0).integers(1, top + 1, len(users))
+    log = recco.Ratings.from_arrays(users, items, values)
+    result = recco.segment(log, min_ratings=1, previous=recco.segment(log, min_ratings=1))
+
+    assert set(result.changes["status"]) == {"kept"}
 
 
 def test_a_frozen_file_of_format_1_assigns_and_is_kept_as_when_it_was_written():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import recco
+from recco.segmentation.timeline import Timeline
 
 TITLES = [
     "Schindler's List (1993)",
@@ -119,6 +120,13 @@ def test_no_title_can_reverse_the_text_around_it(found, tmp_path):
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "Heat" in result.findings[2]
     assert name not in page + "".join(result.findings) + result._repr_html_()
+
+
+def test_a_period_with_too_few_of_a_cluster_shows_a_dash_and_not_none_of_them(open_page, found):
+    timeline = Timeline(["2024", "2025"], np.array([[15, 5, 0], [10, 5, 5]]))
+    page = open_page(replace(found, timeline=timeline))
+
+    assert page.locator(".timeline td").all_inner_texts()[:3] == ["75%", "25%", "\N{EN DASH}"]
 
 
 def test_titles_and_tags_show_as_typed(open_page, found, hostile):

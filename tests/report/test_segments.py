@@ -23,6 +23,12 @@ def full_log(values):
     return Ratings.from_arrays(users, items, values.ravel())
 
 
+@pytest.fixture
+def chequered():
+    users, items = np.indices((12, 20)).reshape(2, -1)
+    return pd.DataFrame({"user": users, "item": items, "rating": 1 + 4 * ((users + items) % 2)})
+
+
 @pytest.fixture(scope="module")
 def small():
     return recco.datasets.simulate(4_000, n_users=100, n_items=80, n_user_groups=2).ratings
@@ -78,6 +84,30 @@ def test_a_tag_names_a_cluster_only_if_it_is_common_there(planted, found):
     assert result.user_clusters["name"].is_unique
 
 
+def test_a_tag_that_no_listed_title_has_does_not_name_a_cluster(planted, found):
+    """Most items of cluster 1 are Westerns, but none of the six on its card."""
+    listed = {title.split("#")[-1] for title in found.item_profiles[0].typical}
+    items, inside, counts = found.items, found.labels.items == 0, found.catalogue.counts
+    tagged = inside & ~items["item"].isin(listed) & (items.index % 4 > 0)
+    titles = items.assign(title="Film " + items["item"], tags=np.where(tagged, "Western", ""))
+    first = recco.segment(planted.ratings, titles=titles, min_ratings=25).item_profiles[0]
+
+    assert counts[tagged].sum() > 0.4 * counts[inside].sum()
+    assert first.traits[0].value == "Western"
+    assert first.name.removeprefix("Items like ") in first.typical
+
+
+def test_integer_ids_come_back_as_integers(chequered):
+    result = recco.segment(chequered)
+
+    for table in (result.users, result.items, result.assign(chequered)):
+        assert len(chequered.merge(table)) == len(chequered)
+
+
+def test_the_smallest_map_is_not_told_to_shrink(chequered):
+    assert "to show it. That takes more ratings." in recco.segment(chequered).summary
+
+
 def test_favourite_titles_are_truly_favoured(planted, found):
     users = found.users.dropna(subset="cluster")
     for number, profile in enumerate(found.user_profiles, 1):
@@ -89,8 +119,13 @@ def test_favourite_titles_are_truly_favoured(planted, found):
 
 
 @pytest.mark.filterwarnings("ignore:Only")
-def test_logs_without_taste_are_said_to_have_no_structure():
-    logs = [as_ratings(kind(Cells.draw(0))) for kind in NO_TASTE.values()]
+def test_logs_without_taste_are_said_to_have_no_structure(planted):
+    shuffled = np.random.default_rng(0).permutation(planted.ratings.values)
+    logs = [
+        *(as_ratings(kind(Cells.draw(0))) for kind in NO_TASTE.values()),
+        replace(planted.ratings, values=shuffled, weights=None),
+        recco.datasets.simulate(30_000, taste=0).ratings,
+    ]
     results = [recco.segment(log, n_user_clusters=5, n_item_clusters=5) for log in logs]
 
     for result in results:
@@ -98,13 +133,17 @@ def test_logs_without_taste_are_said_to_have_no_structure():
         assert result.findings[0] == "No reliable structure found."
         assert len(result.findings) == 2
         assert not any(profile.likes or profile.liked_titles for profile in result.user_profiles)
-    blocks = pd.concat(result.blocks for result in results).dropna()
-    assert blocks.eval("lift_low > 0 or lift_high < 0").mean() <= 0.1
+    # Nine intervals in ten must cover overall, and no one kind of log may hide in that average.
+    misses = [result.blocks.dropna().eval("lift_low > 0 or lift_high < 0") for result in results]
+    assert pd.concat(misses).mean() <= 0.1
+    assert all(each.mean() <= 0.15 for each in misses)
 
 
 def test_two_independent_tastes_get_a_map_each():
     log = two_tastes(Cells.draw(0))
-    result = recco.segment(as_ratings(log))
+    result = recco.segment(
+        as_ratings(log), titles=log[["item"]].drop_duplicates().assign(title="Film")
+    )
 
     assert result.labels.shape == (2, 2)
     assert "A second taste cuts across" in result.findings[1]
@@ -112,6 +151,7 @@ def test_two_independent_tastes_get_a_map_each():
         both = table.dropna().merge(log.drop_duplicates(side))
         assert ari(both["cluster"].astype(int), both[f"{side}_1"]) > 0.8
         assert ari(both["taste_2"].astype(int), both[f"{side}_2"]) > 0.7
+    assert len({*result.item_clusters["name"], *result.taste_blocks["item_name"]}) == 4
     assert result.taste_blocks["lift"].abs().tolist() == pytest.approx([0.31] * 4, abs=0.06)
 
 
