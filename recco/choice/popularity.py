@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recco.compute.arrays import Bools, Floats
+from recco.compute.query import present
 from recco.compute.records import Record, array, part
 from recco.compute.triples import Triples
 
@@ -39,8 +40,9 @@ class Clock(Record):
     @classmethod
     def fit(cls, times: Floats | None) -> Clock:
         dated = np.empty(0) if times is None else times[~np.isnan(times)]
-        if times is None or len(dated) == 0:
+        if times is None or (end := present(dated)) is None:
             return cls(0.0, np.empty(0), np.empty(0))
+        dated = np.minimum(dated, end)
         ordered = np.sort(np.append(dated[:: 1 + len(dated) // MAX_SORTED], dated.max()))
         ticks = np.unique(ordered[np.linspace(0, len(ordered) - 1, N_TICKS).astype(int)])
         ranks = np.searchsorted(ordered, ticks, "left") + np.searchsorted(ordered, ticks, "right")

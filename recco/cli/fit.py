@@ -65,10 +65,8 @@ def fit(
 
 def _note_importance(table: Any) -> None:
     for row in table[table["used"]].itertuples():
-        note(
-            f"The {row.side}'s {row.column} moves a rating by about {row.level:.2g}, "
-            f"and by {row.taste:.2g} more according to taste."
-        )
+        taste = f", and by {row.taste:.2g} more according to taste" if row.taste else ""
+        note(f"The {row.side}'s {row.column} moves a rating by about {row.level:.2g}{taste}.")
     if unused := [f"the {row.side}'s {row.column}" for row in table[~table["used"]].itertuples()]:
         note(f"Of no use for predicting: {', '.join(unused)}.")
 

@@ -20,7 +20,7 @@ from pyarrow import csv, parquet
 
 from recco.errors import ReccoError
 from recco.io.paths import PathLike, as_name, expand, is_remote
-from recco.io.text import FORMULA_ID, FORMULA_TEXT
+from recco.io.text import FORMULA_ID, FORMULA_TEXT, printable
 from recco.ratings.cells import TEXT, as_column, plain
 
 ID_COLUMNS = ("user", "item", "id", "row", "column")
@@ -84,7 +84,8 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None) -> None:
     """Write a frame, or its pieces in turn: CSV, or Parquet by extension. None is standard output.
 
-    Parquet is exact. In CSV, text that a spreadsheet would run gets a leading apostrophe.
+    Parquet is exact. In CSV, text that a spreadsheet would run gets a leading apostrophe. On a
+    terminal, control codes are spelt out.
     """
     pieces = iter([table] if isinstance(table, pd.DataFrame) else table)
     if path is not None and is_parquet(path):
@@ -93,11 +94,15 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | N
         return
     separator = separator_for(path)
     with text_output(path) as stream:
+
+        def write(lines: str) -> None:
+            stream.write("\n".join(map(printable, lines.split("\n"))) if stream.isatty() else lines)
+
         for number, piece in enumerate(pieces):
             if number == 0:
-                stream.write(csv_lines([defused([str(name)]) for name in piece], separator))
+                write(csv_lines([defused([str(name)]) for name in piece], separator))
             columns = [defused(cells, is_id=name in ID_COLUMNS) for name, cells in piece.items()]
-            stream.write(csv_lines(columns, separator))
+            write(csv_lines(columns, separator))
 
 
 def is_parquet(path: PathLike | None) -> bool:

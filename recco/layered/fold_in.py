@@ -78,13 +78,13 @@ def fold_in(
 
 
 def _times(posterior: Posterior, ratings: Triples) -> Floats | None:
-    """A rating that comes without a time is placed at the end of the fitted log."""
+    """As in the fit, a rating without a time is as old as the log."""
     if not posterior.knows_time:
         return None
     ticks = posterior.trend.ticks
-    end = ticks[-1] * posterior.trend.resolution if len(ticks) else 0.0
+    start = ticks[0] * posterior.trend.resolution if len(ticks) else 0.0
     times = np.full(len(ratings), np.nan) if ratings.times is None else ratings.times
-    return np.nan_to_num(times, nan=end)
+    return np.nan_to_num(times, nan=start)
 
 
 def _prior(

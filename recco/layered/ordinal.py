@@ -20,6 +20,8 @@ from recco.compute.triples import Triples
 
 N_BINS = 96
 """Of a continuous scale. A prediction's cost grows with them, and ordinary noise spans many."""
+FEWEST_IN_A_BIN = 5
+"""So that no bin's mean is one person's rating."""
 MAX_SAMPLE = 2_000_000
 MAX_SPARE_SHARE = 0.01
 """An unused level gets at most this much of an average level's share."""
@@ -142,7 +144,11 @@ def _bins(ordered: Floats) -> tuple[Floats, Floats]:
     """Bins of equal width in normal scores: fine in the middle, and still fine in the tails."""
     scores = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     firsts = np.searchsorted(scores, np.linspace(-3, 3, N_BINS - 1).clip(max=scores[-1]))
-    lows, n_bins = np.unique(ordered[[0, *firsts]], return_counts=True)
+    kept = [0]
+    for first in firsts[firsts <= len(ordered) - FEWEST_IN_A_BIN]:
+        if first - kept[-1] >= FEWEST_IN_A_BIN:
+            kept.append(first)
+    lows, n_bins = np.unique(ordered[kept], return_counts=True)
     # A value that fills a bin, such as the end of a slider, shares it with no other.
     after = np.searchsorted(ordered, lows[n_bins > 1], side="right")
     lows = np.union1d(lows, ordered[after[after < len(ordered)]])

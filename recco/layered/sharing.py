@@ -63,4 +63,5 @@ def blurred(ordinal: OrdinalScale, bounds: Floats) -> OrdinalScale:
         return np.clip(middle + np.round(gaps / unit) * unit, bounds[0], bounds[-1])
 
     values, lows, highs = map(rounded, (ordinal.values, ordinal.lows, ordinal.highs))
+    lows[0], highs[-1] = bounds[0], bounds[-1]
     return replace(ordinal, values=values, lows=lows, highs=highs)

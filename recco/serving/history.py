@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from recco.compute.arrays import Bools, Ints
+from recco.compute.query import present
 from recco.compute.threads import parallel_map
 from recco.compute.triples import Triples, cell_order, is_sorted
 from recco.errors import ReccoError
@@ -17,12 +18,17 @@ _ABSENT = {"weights": np.float64(1), "times": np.datetime64("NaT", "s")}
 _COLUMNS = ("users", "items", "values", *_ABSENT)
 
 
-def latest_day(times: Times | None) -> float | None:
-    """The last of some times in days since 1970, unless all are blank."""
-    if times is None or not times.size:
-        return None
-    latest = np.fmax.reduce(times, axis=None)
-    return None if np.isnat(latest) else float(as_days(latest))
+def latest_day(times: Times | None, so_far: float | None = None) -> float | None:
+    """The `present` after some times, in days since 1970."""
+    return so_far if times is None else present(as_days(times).ravel(), so_far)
+
+
+def dated(ratings: Ratings, day: float) -> Ratings:
+    """With `day` in place of every blank time."""
+    moment = np.datetime64(round(day * 86_400e6), "us")
+    if ratings.times is None:
+        return replace(ratings, times=np.full(len(ratings), moment))
+    return replace(ratings, times=np.where(np.isnat(ratings.times), moment, ratings.times))
 
 
 def no_ratings(users: Roster, items: Roster, scale: Scale) -> Ratings:

@@ -30,7 +30,8 @@ def shareable(model: Model, rarity: Rarity) -> State | None:
         state.items,
         rarity.scale,
         no_ratings(users, state.items, rarity.scale),
-        now=None if state.now is None else float(math.ceil(state.now)),  # it was somebody's moment
+        # A date was somebody's moment. A place in an order is not.
+        now=state.now if state.now is None or not state.has_dates else float(math.ceil(state.now)),
         lists=ListModel(None, lists and lists.shareable(rarity.items[: state.items.n_fitted])),
         rarity=rarity,
         has_dates=state.has_dates,

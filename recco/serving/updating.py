@@ -18,6 +18,7 @@ from recco.ratings.intake import NoRatings
 from recco.serving.choices import learnt, relearnable
 from recco.serving.contract import ListModel, Model, Roster, Side, State
 from recco.serving.history import (
+    dated,
     fitted_part,
     latest_day,
     merged,
@@ -35,8 +36,11 @@ CONTINUOUS_STEP = 0.05
 NOBODY = np.empty(0, np.int32)
 
 
-def with_ratings(model: Model, ratings: Ratings) -> Model:
-    """Learn some ratings, and the tables of attributes that come with them."""
+def with_ratings(model: Model, ratings: Ratings, *, are_old: bool = False) -> Model:
+    """Learn some ratings, and the tables of attributes that come with them.
+
+    One without a time is given now. If they `are_old`, it stays blank as it was in the fit.
+    """
     model.state.ratings()  # refuse before any work is done
     for side, table in _tables(ratings):
         model = with_attributes(model, side, table)
@@ -50,7 +54,10 @@ def with_ratings(model: Model, ratings: Ratings) -> Model:
             "model cannot tell their taste."
             + ("" if anchored.any() else spellings(state.items.ids, ratings.item_ids, "item"))
         )
-    return absorb(model, _like(state.ratings(), within_scale(added, state.scale)))
+    added = _like(state, within_scale(added, state.scale))
+    if state.now is not None and not (are_old and added.times is not None):
+        added = dated(added, latest_day(added.times, state.now) or state.now)
+    return absorb(model, added)
 
 
 def with_newcomers(model: Model, ratings: Ratings) -> Model:
@@ -134,7 +141,7 @@ def absorb(model: Model, added: Ratings) -> Model:
     model = _with_room(model, "users", replace(old.users, ids=added.user_ids))
     if added.n_items > old.items.n_fitted:  # otherwise no item changes, and none is copied
         model = _with_room(model, "items", replace(old.items, ids=added.item_ids))
-    now = None if old.now is None else max(old.now, latest_day(added.times) or old.now)
+    now = None if old.now is None else latest_day(added.times, old.now)
     model = model.changed(history=merged(model.state.ratings(), added), now=now)
     newcomers = np.arange(len(old.users.ids), added.n_users, dtype=np.int32)
     model = _refit_users(
@@ -163,7 +170,7 @@ def _rebuilt(model: Model, ratings: Ratings) -> Model:
             f"These are not the ratings that the model learned from: only {n_known:,} of "
             f"{len(ratings):,} are of its items.{spellings(items.ids, ratings.item_ids, 'item')}"
         )
-    model = with_ratings(model, ratings)
+    model = with_ratings(model, ratings, are_old=True)
     model = model.changed(missing_file=None, lists=relearnable(model.state))
     rare = _rare_items(model.state) & (np.arange(len(model.state.items.ids)) < items.n_fitted)
     if not rare.any():
@@ -310,15 +317,15 @@ def _positions(flags: Bools) -> Ints:
     return np.flatnonzero(flags).astype(np.int32)
 
 
-def _like(history: Ratings, added: Ratings) -> Ratings:
-    """`added` with weights and times that can be compared with those of `history`.
+def _like(state: State, added: Ratings) -> Ratings:
+    """`added` with weights and times that can be compared with those of the model's history.
 
     Ratings without weights count 1, unless the log's weights are in units that never reach 1. Times
     that only give an order say nothing beside dates.
     """
-    if history.has_dates and not added.has_dates:
+    if state.now is not None and state.has_dates != added.has_dates:
         added = replace(added, times=None)
-    usual = history.weights
+    usual = state.ratings().weights
     if added.weights is not None or usual is None or not len(usual):
         return added
     if usual.min() <= 1 <= usual.max():

@@ -144,3 +144,9 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_table(FRAME[:4], pipe)
         assert reader.read().decode() == CSV
+
+
+def test_a_terminal_is_shown_control_codes_and_does_not_obey_them(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    write_table(pd.DataFrame({"title": ["Film \x1b[31m14"]}), None)
+    assert capsys.readouterr().out == "title\nFilm \\x1b[31m14\n"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from evaluation import odd_logs
-from recco import LayeredPredictor, Ratings, ReccoError, Scale
+from recco import LayeredPredictor, Ratings, ReccoError, Scale, load
 
 
 @pytest.mark.parametrize("kind", ["prices", "fixed-values", "new-items", "newcomers"])
@@ -35,3 +35,13 @@ def test_a_scale_of_more_than_256_levels_does_not_wrap():
     np.testing.assert_allclose(fit(400).predict_frame([(0, 0), (0, 9)]).on_scale, [0, 360], atol=3)
     with pytest.raises(ReccoError, match="1,024 at most"):
         fit(2000)
+
+
+def test_the_first_file_does_not_show_the_highest_rating(tmp_path):
+    rng = np.random.default_rng(0)
+    pairs = np.argwhere(rng.random((40, 20)) < 0.5)
+    values = np.append(rng.uniform(1, 20, len(pairs) - 1), 27.77)
+    LayeredPredictor(effort=0.1).fit(pairs, values).save(tmp_path / "m.recco")
+    (tmp_path / "m.recco.private").unlink()
+    ordinal = load(tmp_path / "m.recco").parameters_.ordinal
+    assert np.abs(np.array([ordinal.lows, ordinal.values, ordinal.highs]) - 27.77).min() > 2

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recco import LayeredPredictor
+from recco import LayeredPredictor, load
 
 pytestmark = pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
 
@@ -102,3 +102,44 @@ def test_a_few_bad_times_do_no_harm(model, split, spoil):
     train = split[0].copy()
     train.loc[train.index[:5], "time"] = pd.Timestamp("1970-01-02") if spoil == "stray" else pd.NaT
     assert rmse(LayeredPredictor(effort=0.4).fit(train), split[1]) < 1.02 * rmse(model, split[1])
+
+
+def test_an_update_leaves_undated_ratings_as_old_as_the_fit_took_them(split):
+    train = split[0].assign(time=split[0].time.where(split[0].time > split[0].time.median()))
+    model = LayeredPredictor(effort=0.4).fit(train)
+    again = model.with_ratings(train.dropna().groupby("user").tail(1))
+    pairs = split[1][["user", "item"]]
+    assert again.predict(pairs).mean() == pytest.approx(model.predict(pairs).mean(), abs=0.03)
+
+
+def test_a_new_rating_without_a_time_is_given_now(model, split):
+    later = model.with_ratings(on_days(split[1].head(1), 400))
+    new = pd.DataFrame({"user": "new", "item": np.arange(10), "rating": 9})
+    undated, dated = (
+        later.with_ratings(f).predict([("new", 20)]) for f in (new, on_days(new, 400))
+    )
+    assert undated == dated
+
+
+def test_a_mistyped_year_does_not_move_now(model, split):
+    stray = split[1].head(1).assign(time=pd.Timestamp("2204-01-01"))
+    assert model.with_ratings(stray).now_ == model.now_
+    assert LayeredPredictor(effort=0.01).fit(pd.concat([split[0], stray])).now_ == model.now_
+
+
+def test_the_first_file_keeps_the_now_of_an_order(split, tmp_path):
+    model = LayeredPredictor(effort=0.01).fit(split[0].assign(time=np.arange(len(split[0]))))
+    model.save(tmp_path / "m.recco")
+    (tmp_path / "m.recco.private").unlink()
+    assert load(tmp_path / "m.recco").now_ == model.now_ == model.with_ratings(split[1]).now_
+
+
+def test_a_mistyped_year_does_not_hide_a_later_rush_from_the_lists(split):
+    stray = split[1].head(1).assign(time=pd.Timestamp("2204-01-01"))
+    rush = on_days(pd.DataFrame({"user": np.arange(500, 600), "item": 9, "rating": 6}), 201)
+
+    def score(log):
+        model = LayeredPredictor(effort=0.01).fit(log).with_ratings(rush)
+        return model.recommend("new", allow=[9]).score[0]
+
+    assert score(pd.concat([split[0], stray])) == pytest.approx(score(split[0]), rel=0.15)
