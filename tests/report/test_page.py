@@ -95,15 +95,16 @@ def test_search_ignores_case_accents_and_the_order_of_words(open_page, found):
 def test_search_finds_titles_as_people_type_them(open_page, found):
     """The wanted titles are the least rated, among many that contain their letters."""
     titles = [f"The Pirates of France, part {n} (2012)" for n in range(found.ratings.n_items)]
-    for item, title in zip(np.argsort(found.catalogue.counts), TITLES, strict=False):
+    own = [*TITLES, "E.T. the Extra-Terrestrial (1982)", "Jules et Jim (1962)"]
+    for item, title in zip(np.argsort(found.catalogue.counts), own, strict=False):
         titles[item] = title
     page = open_page(replace(found, catalogue=replace(found.catalogue, titles=titles)))
 
     typed = ["schindler\N{RIGHT SINGLE QUOTATION MARK}s list", "schindlers", "WALL-E", "walle"]
-    typed += ["haevnen", "pi", "Ran", "2012", "the matrix"]
-    for query, wanted in zip(typed, [0, 0, 1, 1, 2, 3, 4, 5, 6], strict=True):
+    typed += ["haevnen", "pi", "Ran", "2012", "the matrix", "ET"]
+    for query, wanted in zip(typed, [0, 0, 1, 1, 2, 3, 4, 5, 6, -2], strict=True):
         page.locator("#query").fill(query)
-        assert page.locator("#results bdi").first.inner_text() == TITLES[wanted]
+        assert page.locator("#results bdi").first.inner_text() == own[wanted]
     page.locator("#query").fill("")
     counts = found.catalogue.by_cluster.counts[found.catalogue.counts.argmax()]
     shown = page.locator("#results li").first.locator("dd small").all_inner_texts()

@@ -100,11 +100,17 @@ function resultLine(item) {
   );
 }
 
-// The best kind of match first: the name, the id, whole words, their starts, then any part.
+// Whether the first words run together into `run`, as those of "E.T. the Extra-Terrestrial" do.
+function opensWith(item, run) {
+  return item.run.startsWith(run) && item.words.some((_, last) => item.words.slice(0, last + 1).join("") === run);
+}
+
+// The best match first: the name, the id, the opening, whole words, their starts, then any part.
 function matchKind(item, typed, words, name) {
   return [
     name !== "" && (item.name === name || item.run === words.join("")),
     item.id.toLowerCase() === typed.toLowerCase(),
+    opensWith(item, words.join("")),
     words.length > 0 && words.every((word) => item.words.includes(word)),
     words.length > 0 && words.every((word) => item.words.some((own) => own.startsWith(word))),
     words.length > 0 ? words.every((word) => item.run.includes(word)) : item.title.includes(typed),
