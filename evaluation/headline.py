@@ -49,11 +49,8 @@ def contest(title: str, table: pd.DataFrame, *, lower_wins: bool) -> str:
     """The table with its best figures in bold, and a sentence that names each loss."""
     best = table.min() if lower_wins else table.max()
     gaps = (table.loc[OURS] / best - 1).abs().dropna()
-    losses = [
-        f"{table[name].eq(best[name]).idxmax()} on {name} ({gap:.2%})"
-        for name, gap in gaps[gaps > 0].items()
-    ]
-    verdict = f"\nrecco loses to {', and to '.join(losses)}.\n" if losses else ""
+    losses = [f"{name} ({gap:.2%})" for name, gap in gaps[gaps > 0].items()]
+    verdict = f"\nrecco is behind the best on {', '.join(losses)}.\n" if losses else ""
     return layout(title, table, table.eq(best)) + verdict
 
 

@@ -12,7 +12,7 @@ from recco.errors import ReccoError
 from recco.ratings.cells import Batch, as_column, in_batches, plain, shown
 from recco.ratings.columns import Columns
 from recco.ratings.header_words import role_of
-from recco.ratings.roles import Roles, find_pair
+from recco.ratings.roles import Roles, find_pair, find_query
 
 
 def frame_columns(frame: Any) -> tuple[Columns, list[Any]]:
@@ -56,6 +56,13 @@ def frame_batches(data: Sequence[Any], roles: Roles) -> Iterator[tuple[Batch, Ro
     """The columns of a frame that have a role."""
     columns = [as_column(data[place]) for place in roles.places.values()]
     return ((batch, roles) for batch in in_batches(columns))
+
+
+def time_column(frame: Any) -> Any:
+    """The times of a frame of pairs, or None if it has none."""
+    columns, data = frame_columns(frame)
+    place = find_query(columns, {}).places.get("time")
+    return None if place is None else data[place]
 
 
 def pair_columns(frame: Any) -> tuple[Any, Any]:

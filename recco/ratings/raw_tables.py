@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,7 +80,8 @@ def from_frame(frame: Any, noun: str) -> RawTable:
             f"The {noun}s' attributes must be a frame or a file, not {type(frame).__name__}."
         )
     check_limit(name, len(pairs), MAX_COLUMNS, "columns")
-    if len({len(c) if np.iterable(c) and not isinstance(c, str) else -1 for _, c in pairs}) != 1:
+    lengths = {len(c) if isinstance(c, Sized) and not isinstance(c, str) else -1 for _, c in pairs}
+    if len(lengths) != 1:
         raise ReccoError(f"{name} must have columns, all of one length.")
     check_limit(name, len(pairs[0][1]), MAX_ROWS, "rows")
     columns = [_as_arrow(column) for _, column in pairs]

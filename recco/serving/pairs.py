@@ -1,6 +1,6 @@
 """Ids and (user, item) pairs, from whatever the caller holds to positions in a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from recco.compute.arrays import UNKNOWN, Ints
 from recco.errors import ReccoError, warn
 from recco.ratings import Ids, Ratings
-from recco.ratings.frames import pair_columns
+from recco.ratings.frames import pair_columns, time_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,8 @@ def as_ratings(X: Any, y: Any = None, sample_weight: Any = None) -> Ratings:
     if y is not None:
         if isinstance(X, Ratings):
             raise ReccoError("Ratings hold their own values: leave y out.")
-        return Ratings.from_arrays(*pair_columns(X), y, weights=sample_weight)
+        X = list(X) if isinstance(X, Iterator) else X  # it is read twice
+        return Ratings.from_arrays(*pair_columns(X), y, weights=sample_weight, times=time_column(X))
     if sample_weight is not None:
         raise ReccoError(
             "sample_weight goes with pairs X and ratings y. "

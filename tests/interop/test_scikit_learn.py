@@ -21,7 +21,7 @@ def ratings():
 
 @pytest.fixture(scope="module")
 def pairs(ratings):
-    return ratings.to_frame()[["user", "item"]]
+    return ratings.to_frame()[["user", "item", "time"]]
 
 
 def harness_mae(spec, ratings):

@@ -48,7 +48,7 @@ def test_parallel_grid_search_agrees_with_the_harness(dataset):
     search.fit(dataset)
     assert search.best_params["mae"]["shrinkage"] == 3
     assert_allclose(search.best_score["mae"], np.mean(harness_mae("bias:shrinkage=3", dataset)))
-    assert search.best_estimator["mae"].predictor.recommend("1", n=2).shape == (2, 4)
+    assert search.best_estimator["mae"].predictor.recommend("1", n=2).shape == (2, 5)
 
 
 def test_single_predictions_equal_the_batch_and_leave_the_trainset_alone(dataset):
