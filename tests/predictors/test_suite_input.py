@@ -141,7 +141,7 @@ def test_an_empty_row_and_column_and_more_clusters_than_users(make):
     model = make().fit(Ratings.from_matrix(matrix))
     frame = model.predict_frame([(user, item) for user in range(3) for item in range(3)])
     assert frame.prediction.between(1, 5).all()
-    assert model.recommend([1], n=1).item.tolist() == ["0"]
+    assert model.recommend([1], n=1).item.tolist() == [0]
 
 
 def test_a_single_rating(fit):
