@@ -9,7 +9,7 @@ import numpy as np
 from recco.compute.arrays import Bools, Floats, Ints
 
 MOST_STRAYS, STRAY_DAYS = 4, 3650
-"""No live log is silent for ten years and then has only this many ratings."""
+"""No live log falls silent for ten years, and for as long as it has run, then gets so few more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,4 +39,4 @@ def present(times: Floats, so_far: float | None = None) -> float | None:
         return None
     first = max(len(times) - MOST_STRAYS - 1, 0)
     latest = np.partition(times, first)[first:]
-    return float(latest[latest <= latest[0] + STRAY_DAYS].max())
+    return float(latest[latest <= latest[0] + max(STRAY_DAYS, latest[0] - times.min())].max())
