@@ -67,11 +67,17 @@ def fold_in(
     own.members.selections[rows] = selections(other, ratings, rows)
 
     posterior = replace(posterior, users=own) if side == "users" else replace(posterior, items=own)
-    if side == "users" and posterior.corrections.gain:  # new items stay outside the neighbourhood
+    if side == "users" and posterior.corrections.gain:
         plain = replace(posterior, corrections=Corrections.none(0))
         left = latent_residuals(plain, rows, ratings, covariates_of)
         corrections = posterior.corrections.redone(rows, posterior.neighbourhood, left)
         posterior = replace(posterior, corrections=corrections)
+    if side == "items" and np.isin(posterior.neighbourhood.items, rows).any():
+        # Like a new item, one that is fitted afresh has no neighbours.
+        flags = np.isin(np.arange(len(own.factors)), rows)
+        neighbourhood = posterior.neighbourhood.without(flags)
+        corrections = posterior.corrections.without(flags)
+        posterior = replace(posterior, neighbourhood=neighbourhood, corrections=corrections)
     if posterior.stacking.is_used:
         refit_shifts(posterior, side, rows, ratings, covariates_of)
     return posterior

@@ -18,7 +18,7 @@ from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, take
 from recco.compute.records import Record, array, lengths, positions
 from recco.compute.threads import kernel, parallel_map
 from recco.compute.triples import Triples
-from recco.layered.ragged import find, spliced, starts_of
+from recco.layered.ragged import find, rows_of, spliced, starts_of
 
 N_NEIGHBOURS = 48
 """Of each item. Further ones are too weak to move a mean."""
@@ -150,9 +150,15 @@ class Corrections(Record):
         found = find(self._starts, self.items, users, items)
         return np.float32(self.gain) * take(self.estimates, found)
 
+    def without(self, items: Bools) -> Corrections:
+        """With none on the flagged items."""
+        kept = ~items[self.items]
+        counts = np.bincount(rows_of(self.counts)[kept], minlength=len(self.counts))
+        return Corrections(self.gain, counts, self.items[kept], self.estimates[kept])
+
     def redone(self, users: Ints, neighbourhood: Neighbourhood, residuals: Triples) -> Corrections:
         """With these users' corrections made anew; row n of `residuals` is `users[n]`."""
-        if self.gain == 0 or len(users) == 0:
+        if len(neighbourhood.items) == 0 or len(users) == 0:
             return self
         counts, items, estimates = neighbourhood.largest_estimates(residuals)
         tables = (self.items, items), (self.estimates, estimates)
