@@ -11,6 +11,7 @@ from recco.compute.exposure import Exposure
 from recco.compute.threads import single_threaded_blas
 from recco.compute.triples import Triples
 from recco.layered.arrivals import Arrivals
+from recco.layered.attributes import OFFSET
 from recco.layered.averaging import Averager
 from recco.layered.cold_start import describe_population, learn_selection
 from recco.layered.gibbs import Chain, Log
@@ -107,6 +108,10 @@ def _sample(
         )
         for n in range(2)
     )
+    # An unknown id's offset is calibrated to include these. One with attributes gets them itself.
+    for population, partners in ((users, chain.items), (items, chain.users)):
+        if term := partners.interactions:
+            population.attributes.centres[:, OFFSET] += term.usual_loyalties(averager.n_draws)
     users, items = learn_selection(users, items, sides[1]), learn_selection(items, users, sides[0])
     neighbourhood = Neighbourhood.fit(ratings, items.members.counts, settings.n_neighboured)
     usual, trend = averager.trend()

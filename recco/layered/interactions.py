@@ -125,6 +125,15 @@ class InteractionTerm:
         self.coefficient_sums += self.regression.expected
         self.variance_sums += self.regression.variances
 
+    def usual_loyalties(self, n_draws: int) -> Floats:
+        """What loyalty adds to an average rating, for each group."""
+        columns = slice(len(self.features), None)
+        return (
+            self.regression.design[:, columns].mean(axis=0)
+            * self.coefficient_sums[columns]
+            / n_draws
+        )
+
     def interactions(self, n_rows: int, n_draws: int) -> Interactions:
         counts = np.bincount(self.owners, minlength=n_rows)
         coefficients, loyalties = np.split(self.coefficient_sums / n_draws, [len(self.features)])
