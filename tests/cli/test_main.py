@@ -141,7 +141,11 @@ def test_progress_shows_on_a_terminal_only(capsys, monkeypatch):
     with os.fdopen(terminal, "w") as stream, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stream)
         work()
-        assert b"[bold]Fitting" in os.read(screen, 10_000)
+        print("done", file=stream, flush=True)
+        shown = b""
+        while b"done" not in shown:  # a terminal passes on each write in its own time
+            shown += os.read(screen, 10_000)
+        assert b"[bold]Fitting" in shown
     os.close(screen)
 
 
