@@ -17,6 +17,7 @@ def latent_scores(
     scores = _products(posterior.users.factors, posterior.items.factors, users, items)
     scores += posterior.corrections.of_pairs(users, items)
     variances = np.zeros_like(scores)
+    times = query.times if posterior.knows_time else None
     sides: list[tuple[Side, Ints, Ints]] = [("users", users, items), ("items", items, users)]
     for side, rows, columns in sides:
         own, other = posterior.sides(side)
@@ -25,15 +26,15 @@ def latent_scores(
         if effects is not None:
             scores += effects.sum(axis=1)
         variances += own.interactions.unexplained
-        if query.times is None or not posterior.knows_time:
+        if times is None:
             variances += own.drift.variances.sum()
         else:
-            means, drift_variances = own.time_effects(rows, query.times)
+            means, drift_variances = own.time_effects(rows, times)
             scores += means
             variances += drift_variances
-    if query.times is None or not posterior.knows_time:
+    if times is None:
         return scores + posterior.usual_time_effect, variances
-    trend = posterior.trend.along(query.times)
+    trend = posterior.trend.along(times)
     return scores + trend.means, variances + trend.variances
 
 
