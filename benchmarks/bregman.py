@@ -17,7 +17,8 @@ from recco.bregman.mbi import pose
 from recco.bregman.model import Model
 from recco.bregman.steps import sweep
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import Result, kernel
+from recco.compute.kernels import kernel
+from recco.compute.threads import Result
 
 N_CLUSTERS = 3
 N_ITERATIONS = 20

@@ -10,7 +10,7 @@ import numpy as np
 
 from recco.bregman.objective import Problem, Sums
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import kernel
+from recco.compute.kernels import kernel
 
 NEWTON_STEPS = 2
 """No step can raise the objective, so a few will do: the next sweep carries on."""

@@ -16,9 +16,10 @@ from scipy import sparse
 from recco.choice.histories import Histories
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.exposure import DAMPING
+from recco.compute.kernels import kernel
 from recco.compute.records import Record, array, lengths, positions
 from recco.compute.selection import best_cells
-from recco.compute.threads import kernel, parallel_map, row_chunks
+from recco.compute.threads import parallel_map, row_chunks
 
 MOST_LINKS, FEWEST_LINKS = 100, 20
 """For each item. More links blur a list, and cost time and space."""

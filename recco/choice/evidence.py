@@ -15,8 +15,8 @@ from recco.choice.popularity import HALF_LIVES, Popularity
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.covariates import Covariates
 from recco.compute.exposure import DAMPING, RANK, Exposure, row_sums
+from recco.compute.kernels import kernel
 from recco.compute.records import Record, array, part
-from recco.compute.threads import kernel
 from recco.compute.triples import Triples
 
 LINES_PER_COMPONENT = 8

@@ -6,7 +6,8 @@ from scipy.special import softmax
 from recco.choice.evidence import SIGNALS, Candidates
 from recco.choice.experts import INPUTS, ChoiceSets
 from recco.compute.arrays import UNKNOWN, Floats, Ints
-from recco.compute.threads import kernel, parallel_map
+from recco.compute.kernels import kernel
+from recco.compute.threads import parallel_map
 from recco.compute.triples import Triples
 
 N_SAMPLED = 100

@@ -11,7 +11,8 @@ from sklearn.metrics.pairwise import cosine_similarity, euclidean_distances
 from recco.cluster.base import Coclustering, Matrix
 from recco.cluster.kmeans import group_columns, kmeans
 from recco.compute.arrays import Floats, Ints, Seed
-from recco.compute.threads import kernel, parallel_map
+from recco.compute.kernels import kernel
+from recco.compute.threads import parallel_map
 from recco.errors import ReccoError, check_count, check_number
 
 MAX_ROWS = 5_000  # each table of rows x rows is then 200 MB

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recco.compute.arrays import Floats, Ints, take
+from recco.compute.kernels import kernel
 from recco.compute.records import Record, array
-from recco.compute.threads import kernel
 from recco.compute.triples import Triples
 
 USUAL_SHRINKAGE = 5.0

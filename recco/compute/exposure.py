@@ -12,9 +12,10 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.kernels import kernel
 from recco.compute.records import Record, array
 from recco.compute.svd import truncated_svd
-from recco.compute.threads import kernel, parallel_map, row_chunks, single_threaded_blas
+from recco.compute.threads import parallel_map, row_chunks, single_threaded_blas
 from recco.compute.triples import Triples
 
 DAMPING = 5

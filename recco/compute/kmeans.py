@@ -3,7 +3,7 @@
 import numpy as np
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import kernel
+from recco.compute.kernels import kernel
 
 SAMPLE = 500
 SAMPLE_PER_CLUSTER = 40

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import kernel
+from recco.compute.kernels import kernel
 
 LEFT_OUT = -np.inf
 

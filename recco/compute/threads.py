@@ -1,4 +1,4 @@
-"""Compiled kernels, and the thread pool that drives them.
+"""The thread pool that drives the kernels.
 
 Work is cut into chunks that depend on the data alone, and results come back in chunk order, so the
 number of threads never changes an answer. Kernels release the GIL and use no OpenMP runtime, which
@@ -8,49 +8,25 @@ keeps Ctrl-C, forks and torch safe.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-import numba
 import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from recco.compute.arrays import Ints
-from recco.compute.kernel_cache import KernelCache
 from recco.errors import check_count
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
 
-_ARITHMETIC = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
-
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
-
-
-def kernel(function: Function) -> Function:
-    """Compile a function on first use, and keep the machine code on disk.
-
-    Sums may be reordered, so that loops vectorise; NaN and infinity keep their meaning.
-    """
-    compiled = numba.njit(function, nogil=True, **_ARITHMETIC)
-    with suppress(RuntimeError):  # numba found no folder to write to: compile in each process
-        compiled._cache = KernelCache(function)  # noqa: SLF001
-    return cast(Function, compiled)
-
-
-def inner_kernel(function: Function) -> Function:
-    """A part of a kernel that allocates nothing: it is inlined, and counts no references.
-
-    Counting references to shared arrays makes threads fight over a cache line, once a row.
-    """
-    return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **_ARITHMETIC))
 
 
 def thread_count() -> int:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recco.compute.arrays import Bools, Floats, Ints
-from recco.compute.threads import kernel, parallel_map, row_chunks
+from recco.compute.kernels import kernel
+from recco.compute.threads import parallel_map, row_chunks
 
 CELLS_PER_CHUNK = 60_000
 

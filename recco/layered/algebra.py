@@ -3,7 +3,7 @@
 import numpy as np
 
 from recco.compute.arrays import Floats
-from recco.compute.threads import inner_kernel
+from recco.compute.kernels import inner_kernel
 from recco.layered.simd import N_LANES, lane_sum, load, multiply_add, splat, store
 
 TILE = 128

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import inner_kernel
+from recco.compute.kernels import inner_kernel
 from recco.layered.conditionals import conditional_prior, draw_label
 from recco.layered.workspace import N_CLUSTERS, Row, Traits
 

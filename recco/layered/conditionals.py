@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats
-from recco.compute.threads import inner_kernel
+from recco.compute.kernels import inner_kernel
 from recco.layered.algebra import add_gram, cholesky, copy_scaled
 from recco.layered.simd import N_LANES, load, multiply_add, splat, store
 from recco.layered.workspace import Traits

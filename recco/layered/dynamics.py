@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
+from recco.compute.kernels import kernel
+from recco.compute.ragged import last_at_most, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths
-from recco.compute.threads import kernel
 from recco.layered import kalman
 from recco.layered.kalman import N_SCALES, N_STATES
-from recco.layered.ragged import last_at_most, rows_of, spliced, starts_of
 
 
 class Nodes(NamedTuple):

@@ -17,8 +17,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from recco.compute.arrays import Bools, Floats, Ints, take
 from recco.compute.covariates import Covariates
+from recco.compute.ragged import find, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths, positions
-from recco.layered.ragged import find, rows_of, spliced, starts_of
 from recco.layered.regression import SparseRegression
 from recco.layered.workspace import Residuals
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import inner_kernel, kernel
+from recco.compute.kernels import inner_kernel, kernel
 
 N_SCALES = 4
 """Enough for a burst of clicks, a sitting, a few days and a season."""

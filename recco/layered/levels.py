@@ -9,12 +9,13 @@ from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.covariates import Covariates
-from recco.compute.threads import kernel, parallel_map, row_chunks
+from recco.compute.kernels import kernel
+from recco.compute.ragged import rows_of, starts_of
+from recco.compute.threads import parallel_map, row_chunks
 from recco.layered import kalman
 from recco.layered.dynamics import Nodes, Paths, octaves
 from recco.layered.kalman import N_SCALES, N_STATES
 from recco.layered.pace import Pace
-from recco.layered.ragged import rows_of, starts_of
 from recco.layered.regression import SparseRegression
 from recco.layered.workspace import Residuals
 

@@ -15,10 +15,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, take
+from recco.compute.kernels import kernel
+from recco.compute.ragged import find, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths, positions
-from recco.compute.threads import kernel, parallel_map
+from recco.compute.threads import parallel_map
 from recco.compute.triples import Triples
-from recco.layered.ragged import find, rows_of, spliced, starts_of
 
 N_NEIGHBOURS = 48
 """Of each item. Further ones are too weak to move a mean."""

@@ -7,7 +7,7 @@ also makes it easy to invert. In float32 it is right to 1e-6.
 import numpy as np
 from numpy import float32
 
-from recco.compute.threads import inner_kernel
+from recco.compute.kernels import inner_kernel
 
 REACH = float32(8)
 """Further out than this many deviations, the tail counts as empty."""

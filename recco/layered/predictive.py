@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.kernels import kernel
 from recco.compute.query import Query
-from recco.compute.threads import kernel
 from recco.layered import normal
 from recco.layered.ordinal import OrdinalScale
 from recco.layered.posterior import CovariatesOf, Posterior

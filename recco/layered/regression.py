@@ -11,7 +11,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import kernel
+from recco.compute.kernels import kernel
 from recco.layered.pace import Pace
 
 DISCOUNT = 1.0

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from recco.compute.arrays import UNKNOWN, Floats, Ints
+from recco.compute.kernels import kernel
 from recco.compute.query import Query
-from recco.compute.threads import kernel
 from recco.layered.posterior import CovariatesOf, Population, Posterior, Side, other_side
 
 

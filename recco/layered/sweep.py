@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats
-from recco.compute.threads import inner_kernel, kernel
+from recco.compute.kernels import inner_kernel, kernel
 from recco.layered.algebra import copy_scaled, dot
 from recco.layered.coclusters import add_effects, redraw_labels, total_by_cluster
 from recco.layered.conditionals import conditional_prior, draw_linear_traits, step_log_precision

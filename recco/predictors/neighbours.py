@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recco.compute.arrays import Bools, Floats, Ints
-from recco.compute.threads import kernel
+from recco.compute.kernels import kernel
 
 GRID = 2**30
 """Similarities are whole multiples of 1 / GRID, so that rounding errors cannot break a tie."""

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from recco.compute.arrays import Bools, Floats, Ints
+from recco.compute.kernels import kernel
 from recco.compute.records import Record, array, part
-from recco.compute.threads import kernel
 from recco.compute.triples import Triples
 from recco.segmentation.labels import ratio
 from recco.segmentation.probit import Link, fit_probit

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
+from recco.compute.kernels import kernel
 from recco.compute.selection import LEFT_OUT, best_cells
-from recco.compute.threads import kernel
 from recco.compute.triples import Triples
 
 CELLS_PER_BLOCK = 1_000_000

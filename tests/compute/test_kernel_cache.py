@@ -9,13 +9,13 @@ from pathlib import Path
 import recco
 
 PART = """
-from recco.compute.threads import inner_kernel
+from recco.compute.kernels import inner_kernel
 @inner_kernel
 def part(x):
     return x + {}
 """
 WHOLE = """
-from recco.compute.threads import kernel
+from recco.compute.kernels import kernel
 from recco.part import part
 @kernel
 def whole(x):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from recco.compute.ragged import spliced, starts_of
 from recco.layered import kalman
 from recco.layered.dynamics import Nodes, Paths
 from recco.layered.levels import Axis, Process
-from recco.layered.ragged import spliced, starts_of
 
 TIME_SCALES, VARIANCES = np.array([0.5, 3, 10, 40]), np.array([0.3, 0.0, 0.5, 0.2])
 TICKS = np.array([0.0, 1, 2, 7, 20, 21])

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import kernel
+from recco.compute.kernels import kernel
 
 LOSS, MEAN, VARIANCE, TERM = range(4)
 

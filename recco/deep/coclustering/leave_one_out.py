@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.threads import inner_kernel, kernel
+from recco.compute.kernels import inner_kernel, kernel
 from recco.deep.coclustering.starts import smoothed_labels
 
 PSEUDO_COUNTS = 8.0

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recco.compute.arrays import UNKNOWN, Ints
-from recco.compute.threads import inner_kernel, kernel
+from recco.compute.kernels import inner_kernel, kernel
 
 
 def starts_of(counts: Ints) -> Ints:
