@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from threading import Semaphore
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,9 +28,12 @@ Result = TypeVar("Result")
 MAX_THREADS = 1024
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_spare: ContextVar[Semaphore | None] = ContextVar("spare_threads", default=None)
+"""Inside a job: the threads of the outermost `parallel_map` that have nothing to do."""
 
 
 def thread_count() -> int:
+    """The threads that work begun here can count on. Inside a job that is 1."""
     return _threads.get() or _usable_cores()
 
 
@@ -45,16 +49,15 @@ def use_threads(count: int | None) -> Iterator[None]:
 
     Examples
     --------
-    >>> with use_threads(1):
-    ...     thread_count()
-    1
+    >>> import recco
+    >>> with recco.use_threads(1):
+    ...     model = recco.BiasPredictor().fit([("ann", "up"), ("bob", "up")], [4, 4])
+    >>> model.predict([("ann", "up")])
+    array([4.])
     """
-    token = _threads.set(None if count is None else check_count("threads", count, 1, MAX_THREADS))
-    try:
-        with _native_pools().limit(limits=count):
-            yield
-    finally:
-        _threads.reset(token)
+    count = None if count is None else check_count("threads", count, 1, MAX_THREADS)
+    with _allowing(count, None), _native_pools().limit(limits=count):
+        yield
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:
@@ -74,34 +77,55 @@ def row_chunks(starts: Ints, cells_per_chunk: int) -> list[tuple[int, int]]:
 def parallel_map(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     """Return `[function(job) for job in jobs]`, computed by this thread and the pool.
 
-    A `parallel_map` inside a job runs on that job's thread alone.
+    A `parallel_map` inside a job borrows the threads that have run out of jobs, if there are any.
+    So the last of several unequal jobs does not run alone, and the limit on threads still holds.
     """
-    n_helpers = min(thread_count(), len(jobs)) - 1
-    if n_helpers < 1:
+    spare = _spare.get() or Semaphore(thread_count() - 1)
+    n_helpers = 0
+    while n_helpers < len(jobs) - 1 and spare.acquire(blocking=False):
+        n_helpers += 1
+    if n_helpers == 0:
         return [function(job) for job in jobs]
     results: list[Any] = [None] * len(jobs)
-    waiting = iter(range(len(jobs)))
+    waiting, loans = iter(range(len(jobs))), iter(range(n_helpers))
+
+    def leave() -> None:
+        if next(loans, None) is not None:  # the last to leave passes its place to the caller
+            spare.release()
 
     def work() -> None:
-        token = _threads.set(1)
         try:
-            for number in waiting:
-                results[number] = function(jobs[number])
+            with _allowing(1, spare):
+                for number in waiting:
+                    results[number] = function(jobs[number])
         finally:
-            _threads.reset(token)
             for _ in waiting:  # after an error or Ctrl-C, leave the other threads nothing to start
                 pass
+            leave()
 
     helpers = [_pool().submit(work) for _ in range(n_helpers)]
     work()
     for helper in helpers:
-        helper.result()
+        if helper.cancel():  # on a busy machine it may not have woken yet
+            leave()
+        else:
+            helper.result()
     return results
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:
     """Run unlike jobs side by side."""
     return parallel_map(lambda job: job(), jobs)
+
+
+@contextmanager
+def _allowing(count: int | None, spare: Semaphore | None) -> Iterator[None]:
+    count_token, spare_token = _threads.set(count), _spare.set(spare)
+    try:
+        yield
+    finally:
+        _threads.reset(count_token)
+        _spare.reset(spare_token)
 
 
 @cache
