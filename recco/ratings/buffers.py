@@ -96,7 +96,7 @@ class IdBuffer:
     def take(self, keeps_integers: bool) -> tuple[Ids, Ints]:
         """As `Ids.encode` would give for all the cells at once, but a blank id is refused."""
         self._number_waiting()
-        ids, renumbered = Ids.encode(self._known.cast(TEXT).to_numpy(zero_copy_only=False))
+        ids, renumbered = self._sorted()
         positions = self._codes.take()
         for piece in pieces(positions):
             piece[:] = renumbered[piece]
@@ -108,6 +108,15 @@ class IdBuffer:
         ids.refuse_mangled(self._role)
         ids.integers = keeps_integers and self._known.type != TEXT
         return ids, positions
+
+    def _sorted(self) -> tuple[Ids, Ints]:
+        texts = self._known.cast(TEXT).to_numpy(zero_copy_only=False)
+        if self._known.type == TEXT or self._known.null_count:
+            return Ids.encode(texts)
+        if ((numbers := self._known.to_numpy()) < 0).any():
+            return Ids.encode(texts)
+        order = numbers.argsort()  # the order of `Ids.encode`, with no Python for each id
+        return Ids(texts[order]), order.argsort().astype(np.int32)
 
     def _number_waiting(self) -> None:
         if self._n_waiting:

@@ -183,6 +183,7 @@ class Collector:
             self._first_blank,
             first_duplicate,
         )
+        pa.default_memory_pool().release_unused()  # Arrow would keep it all through a fit
         ids = {"user_ids": user_ids, "item_ids": item_ids}
         return {**ids, **rows, "declared_scale": self.scale, "intake": intake}
 

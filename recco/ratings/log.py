@@ -12,10 +12,11 @@ from scipy import sparse
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.compute.covariates import Covariates
-from recco.compute.triples import Triples, cell_order
+from recco.compute.ragged import find
+from recco.compute.triples import Triples, is_sorted
 from recco.errors import ReccoError
 from recco.ratings.attributes import Attributes
-from recco.ratings.cells import Batch, as_column, in_batches, option
+from recco.ratings.cells import Batch, as_column, in_batches, option, pieces
 from recco.ratings.encoding import Encoding
 from recco.ratings.evidence import Guesses
 from recco.ratings.frames import frame_columns
@@ -226,9 +227,18 @@ class Ratings:
     @cached_property
     def timed_triples(self) -> Triples:
         """`triples` with their `days`, if there are any."""
-        if (days := self.days) is None:
-            return self.triples
-        return replace(self.triples, times=days[cell_order(self.users, self.items, self.shape)])
+        cells = self.triples
+        if self.times is None:
+            return cells
+        if is_sorted(self.users, self.items):
+            return replace(cells, times=self.days)
+        # Looking each rating up needs no second sort, and no temporary as long as the log.
+        days = np.empty(len(self))
+        for users, items, times in zip(
+            pieces(self.users), pieces(self.items), pieces(self.times), strict=True
+        ):
+            days[find(cells.starts, cells.columns, users, items)] = as_days(times)
+        return replace(cells, times=days)
 
     def with_attributes(self, users: Any = None, items: Any = None) -> Ratings:
         """These ratings with what is known of the users, of the items, or of both.

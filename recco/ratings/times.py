@@ -39,7 +39,7 @@ _DAY_AND_CLOCK = (
 
 def as_days(times: Times) -> Floats:
     """Days since 1970, as engines take times. A blank is NaN."""
-    return (times - _EPOCH) / np.timedelta64(1, "D")
+    return np.asarray(times, TIME).view("m8[us]") / np.timedelta64(1, "D")  # with one allocation
 
 
 def as_seconds(times: Times) -> Floats:

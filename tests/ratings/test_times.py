@@ -115,3 +115,13 @@ def test_a_querys_times_are_read_as_the_logs(tmp_path):
     for time, has_dates in (("soon", True), (7, True), ("2024-03-25", False)):
         with pytest.warns(ReccoWarning, match="left out"):
             assert days(time, has_dates) is None
+
+
+def test_timed_triples_keep_each_time_with_its_rating_in_any_order(monkeypatch):
+    monkeypatch.setattr(cells, "BATCH_ROWS", 7)
+    users, items = np.nonzero(np.random.default_rng(0).random((9, 12)) < 0.5)
+    days = 19_000.0 + 100 * users + items
+    for order in (np.arange(len(days)), np.random.default_rng(1).permutation(len(days))):
+        columns = users[order], items[order], np.ones(len(days))
+        ratings = Ratings.from_arrays(*columns, times=86_400 * days[order])
+        assert ratings.timed_triples.times.tolist() == days.tolist()
