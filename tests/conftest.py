@@ -11,7 +11,6 @@ settings.load_profile("recco")
 @pytest.fixture(scope="session")
 def data():
     """The folder of real benchmark data, which may not be redistributed with the project."""
-    folder = Path(os.environ.get("RECCO_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+    if not (folder := os.environ.get("RECCO_DATA")):
         pytest.skip("no benchmark data: set RECCO_DATA to its folder")
-    return folder
+    return Path(folder)

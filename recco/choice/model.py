@@ -62,7 +62,7 @@ class ChoiceModel(Record):
         """The model as of `history`, which may have later ratings and more items."""
         return replace(self, evidence=self.evidence.updated(history))
 
-    def shareable(self, rare_items: Bools, min_raters: int = 5) -> ChoiceModel:
+    def shareable(self, rare_items: Bools, min_raters: int) -> ChoiceModel:
         """Without what was learnt from the rare items, or from fewer than `min_raters` people."""
         return replace(self, evidence=self.evidence.shareable(rare_items, min_raters))
 

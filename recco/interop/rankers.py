@@ -12,7 +12,7 @@ from recco.compute.selection import best_cells
 from recco.compute.triples import Triples
 from recco.errors import check_count, check_number
 from recco.ratings import Ids, Ratings, Scale
-from recco.serving.pairs import as_ratings, locate_ids
+from recco.serving.pairs import as_ratings, distinct_ids
 from recco.serving.ranking import block_size, leave_out_seen, list_frame
 
 LIKED_FROM = 0.75
@@ -87,12 +87,12 @@ class Ranker(BaseEstimator, ABC):
 
     def recommend(self, users: Any = None, n: int = 10, *, allow: Any = None) -> pd.DataFrame:
         """Each user's best `n` unseen items among `allow`, laid out as a predictor's lists are."""
-        offered = np.unique(locate_ids(self.item_ids_, allow, "item")[1])
+        offered = np.unique(distinct_ids(self.item_ids_, allow, "item")[1])
         offered = offered[offered != UNKNOWN]
         places = np.full(len(self.item_ids_), UNKNOWN)
         places[offered] = np.arange(len(offered))
         n = min(check_count("n", n), len(offered))
-        names, positions = locate_ids(self.history_.user_ids, users, "user")
+        ids, positions = distinct_ids(self.history_.user_ids, users, "user")
         size = block_size(len(self.item_ids_))
         frames = []
         for first in range(0, max(len(positions), 1), size):
@@ -103,7 +103,7 @@ class Ranker(BaseEstimator, ABC):
             rows, columns = np.divmod(cells, len(offered))
             items = self.item_ids_.labels[offered[columns]]
             best = scores.flat[cells].astype(float)
-            frames.append(list_frame(names[first:], rows, items, np.nan, best))
+            frames.append(list_frame(ids.labels[first:], rows, items, np.nan, best))
         return pd.concat(frames, ignore_index=True)
 
 

@@ -21,7 +21,7 @@ from recco.io.bundles import File
 from recco.predictors.registry import model_name
 from recco.ratings import Ids, Ratings, Scale
 from recco.ratings.intake import NoRatings
-from recco.serving import explanation, files, predicting, similarity, updating
+from recco.serving import explanation, forgetting, predicting, saving, similarity, updating
 from recco.serving.audience import audiences
 from recco.serving.contract import ListModel, Model, Roster, State
 from recco.serving.contract import Side as Side
@@ -360,7 +360,7 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         ids : id or list of ids
             An unknown one gives a warning.
         """
-        return self.with_state(updating.without_users(self.served_, ids).state)
+        return self.with_state(forgetting.without_users(self.served_, ids).state)
 
     def with_history(self, ratings: Any) -> Self:
         """A copy that holds its training log again.
@@ -379,12 +379,12 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         Parameters
         ----------
         path : path or binary file
-            Where the first file goes. A nameless buffer such as `io.BytesIO` gets the whole model,
-            private half included, unless `private` is given.
+            Where the first file goes. A buffer such as `io.BytesIO` needs `private` too.
         history : bool, default=True
             Whether the private file holds the ratings, which lists and updates need.
         private : path or binary file, optional
-            Where the private file goes, if not beside the first.
+            Where the private file goes, if not beside the first. If this is the very buffer or
+            open file that `path` is, it gets the whole model as one file, which is not shareable.
         """
         model, name = self.served_, model_name(type(self))
         if not history and self.needs_history:
@@ -392,7 +392,7 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
                 f"{name} predicts from its ratings, so it cannot be saved without them. They go "
                 "into the private file only, so the first file is safe to share as it is."
             )
-        files.write_model(model, name, self.get_params(deep=False), path, private, history)
+        saving.write_model(model, name, self.get_params(deep=False), path, private, history=history)
 
     def with_state(self, state: State) -> Self:
         """A copy with these options and another `state_`. Loading and updating end with this."""

@@ -1,4 +1,4 @@
-"""Opening a saved model. `recco.serving.files` has the format."""
+"""Opening a saved model. `recco.serving.saving` has the format."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from recco import specs
 from recco.io.bundles import File
 from recco.predictors.base import Predictor
 from recco.predictors.registry import MODELS
-from recco.serving.files import read_model
+from recco.serving.saving import read_model
 
 
 def load(path: File, *, private: File | None = None) -> Predictor[Any]:
@@ -20,12 +20,16 @@ def load(path: File, *, private: File | None = None) -> Predictor[Any]:
     private : path or binary file, optional
         The private file, if it is not beside the first.
 
+    Returns
+    -------
+    Predictor
+
     Examples
     --------
     >>> import io, recco
     >>> model = recco.BiasPredictor().fit([("ann", "tea"), ("bo", "tea")], [4, 2])
-    >>> model.save(buffer := io.BytesIO())
-    >>> recco.load(io.BytesIO(buffer.getvalue())).user_ids_
+    >>> model.save(first := io.BytesIO(), private=(second := io.BytesIO()))
+    >>> recco.load(io.BytesIO(first.getvalue()), private=io.BytesIO(second.getvalue())).user_ids_
     Ids(2: 'ann', 'bo')
     """
     return read_model(path, private, _unfitted)

@@ -12,7 +12,7 @@ from recco.choice.model import ChoiceModel
 from recco.errors import ReccoError
 from recco.progress import task
 from recco.serving.contract import ListModel, State
-from recco.serving.history import no_ratings, rows_of
+from recco.serving.history import no_ratings, selected
 
 ENOUGH_TO_RELEARN = 0.5
 """A log with this share of the fit's ratings makes better lists than a shareable file does."""
@@ -54,7 +54,7 @@ def relearnable(state: State) -> ListModel:
     """For a shareable model that has been given a log: to be learnt anew if that is large."""
     history, record = state.ratings(), state.lists.record
     n_fitted = state.items.n_fitted
-    ratings = rows_of(history, history.items < n_fitted)
+    ratings = selected(history, history.items < n_fitted)
     if record and len(ratings) < ENOUGH_TO_RELEARN * record.evidence.popularity.log_size:
         return state.lists
     return ListModel(replace(ratings, item_ids=history.item_ids.take(np.arange(n_fitted))))

@@ -101,6 +101,11 @@ class State:
     def roster(self, side: Side) -> Roster:
         return self.users if side == "users" else self.items
 
+    @property
+    def rare_items(self) -> Bools:
+        """Which items have too few raters to be shown. All, where that was never counted."""
+        return np.ones(len(self.items.ids), bool) if self.rarity is None else self.rarity.items
+
     def ratings(self) -> Ratings:
         """The history, for work that cannot do without it."""
         if self.history is None:

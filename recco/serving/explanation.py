@@ -18,11 +18,11 @@ from recco.errors import ReccoError, check_count
 from recco.ratings import Ids, Ratings
 from recco.ratings.queries import query_days
 from recco.serving.contract import Model
-from recco.serving.history import rows_of
+from recco.serving.folding import absorb
+from recco.serving.history import selected
 from recco.serving.pairs import locate_one
 from recco.serving.predicting import expected_ratings, locate
 from recco.serving.similarity import similarities
-from recco.serving.updating import absorb
 
 MAX_TRIALS = 100
 """The most ratings that are tried. Each trial refits the user, so the cost is this many refits."""
@@ -63,10 +63,10 @@ def explain(model: Model, user: Any, item: Any, n: int, time: Any = None) -> Exp
     prediction = float(expected_ratings(model, query)[0])
     parts["clipping"] = prediction - float(model.score_at(query)[0])
 
-    rated = rows_of(history, history.users == query.users[0])
+    rated = selected(history, history.users == query.users[0])
     own = rated.values[rated.items == query.items[0]]
-    rated = rows_of(rated, np.argsort(rated.items))
-    rated = rows_of(rated, (rated.items < state.items.n_fitted) & (rated.items != query.items[0]))
+    rated = selected(rated, np.argsort(rated.items))
+    rated = selected(rated, (rated.items < state.items.n_fitted) & (rated.items != query.items[0]))
     trials = _worth_trying(model, rated, query.items[0])
     influences = _influences(model, rated, trials, query)
     best = np.argsort(-np.abs(influences), kind="stable")[:n]
@@ -129,6 +129,8 @@ def _influences(model: Model, rated: Ratings, trials: Ints, query: Query) -> Flo
         own = table.rows_of(users.ids.texts[query.users]).repeat(len(copies))
         twins = replace(table, ids=names, columns={n: table.cells(n, own) for n in table.columns})
         model = model.changed(users=replace(users, attributes=table.updated(twins)))
-    ratings = replace(rows_of(rated, cells), user_ids=Ids([*users.ids, *names]), users=copies[rows])
+    ratings = replace(
+        selected(rated, cells), user_ids=Ids([*users.ids, *names]), users=copies[rows]
+    )
     scores = absorb(model, ratings).score_at(replace(query[np.zeros_like(copies)], users=copies))
     return scores[-1] - scores[:-1]

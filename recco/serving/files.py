@@ -1,28 +1,21 @@
-"""A model's two files: a shareable one, and a private one with all that the first leaves out.
+"""Where a model's two files lie, and how they are replaced and read as a pair.
 
-The private file holds the checksum of its partner, so it pairs with no other. Both are arrays and
-JSON, never pickle, and can name only a class in the registry. docs/model-files.md has the format.
+The private file holds the checksum of its partner, so it pairs with no other.
 """
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
-import numpy as np
-
-from recco.errors import MissingExtraError, ReccoError, check_count, warn
+from recco.errors import MissingExtraError, ReccoError, check_count
 from recco.io.bundles import Bundle, File, dump_bundle, load_bundle
 from recco.io.output import atomic_path, check_output
 from recco.io.sources import PathLike
-from recco.serving.choices import learnt
-from recco.serving.contract import Model
-from recco.serving.packing import Packed, from_format_1, pack, plain, unpack
-from recco.serving.rarity import MIN_RATERS, Rarity
-from recco.serving.sharing import shareable
+from recco.serving.packing import Packed
 
 FORMAT_VERSION = 2
 
@@ -30,22 +23,6 @@ PRIVATE_SUFFIX = ".private"
 PENDING_SUFFIX = ".pending"
 """A new private file waits under this suffix until its partner is in place."""
 OWNER_ONLY = 0o600
-NOUN = "recco model"
-WITHHELD = Packed({}, {"withheld": np.array(True)})
-"""The first file of a model that has nothing to share."""
-
-Unfitted = Callable[[str, dict[str, Any]], Any]
-"""Makes a `Predictor` from its name in the registry and its options."""
-
-
-class _Pair(NamedTuple):
-    shareable: Packed
-    private: Packed
-
-    def write_shareable(self, stream: IO[bytes]) -> Packed:
-        """Write the first file, and return the private one that names it as its partner."""
-        seal = dump_bundle(stream, self.shareable.metadata, self.shareable.arrays)
-        return Packed(self.private.metadata | {"partner": seal}, self.private.arrays)
 
 
 def private_path(path: PathLike) -> Path:
@@ -56,51 +33,73 @@ def private_path(path: PathLike) -> Path:
     return Path(f"{os.path.realpath(path)}{PRIVATE_SUFFIX}") if follows_link else beside
 
 
+def name_of(file: Any) -> str | None:
+    """The path of a file, or the name of an open one. A buffer has none."""
+    names = (file, getattr(file, "name", None), getattr(file, "path", None))
+    return next((os.fspath(name) for name in names if isinstance(name, str | os.PathLike)), None)
+
+
 def check_model_output(path: PathLike, inputs: Any = ()) -> None:
     """`check_output` for both files."""
-    if str(path) == "-":
-        raise ReccoError("A model is two files, so it cannot go to standard output. Name a file.")
-    check_output(path, inputs)
-    if not _is_device(path):
-        check_output(private_path(path), inputs)
-
-
-def write_model(
-    model: Model, name: str, options: Any, file: File, private: File | None, history: bool
-) -> None:
-    """Write both files. `name` and `options` say how to make the predictor again."""
-    heading = {"format_version": FORMAT_VERSION, "model": name, "options": plain(options)}
-    learnt(model.state)
-    if (missing := model.state.missing_file) is not None:
-        warn(
-            f"This model was loaded without {missing}, so its new private file has only the users "
-            "added since. To keep the others, put that file back and start again."
+    if _is_null(path):
+        return
+    if str(path) == "-" or _is_device(path):
+        raise ReccoError(
+            "A model is two files, so it cannot go to standard output, a pipe or a device. "
+            "Name a file."
         )
-    rarity = model.state.rarity or _all_rare(model)
-    whole = pack(model.state if history else replace(model.state, history=None), rarity)
-    if private is None and _name(file) is None:  # a buffer has no "beside"
-        _write(file, Packed(heading | {"holds": "everything"} | whole.metadata, whole.arrays))
-        return
-    shared = shareable(model, rarity)
-    first = WITHHELD if shared is None else pack(shared, rarity)
-    rest = _difference(whole, first)
-    pair = _Pair(
-        Packed(heading | {"holds": "shareable"} | first.metadata, first.arrays),
-        Packed(heading | {"holds": "private"} | rest.metadata, rest.arrays),
-    )
-    if private is None and isinstance(file, str | os.PathLike) and not _is_device(file):
-        _replace_pair(file, pair)
-        return
-    private = _private_beside(file) if private is None else private
+    check_output(path, inputs)
+    check_output(private_path(path), inputs)
+
+
+def check_destinations(file: File, private: File | None, missing_file: str | None) -> None:
+    """Refuse, before any work, a save that would lose the private half or hide it in the first.
+
+    `missing_file` is the private file that the model was loaded without, if any.
+    """
+    name = name_of(file)
+    is_path = isinstance(file, str | os.PathLike)
+    if private is not None:
+        if (is_path or private is not file) and _are_one_file(name, name_of(private)):
+            raise ReccoError(f"Both files of the model would be {name}. Give each its own name.")
+    elif isinstance(file, str | os.PathLike):
+        check_model_output(file)
+    elif name is None or not (_is_file(name) or _is_null(name)):
+        raise ReccoError(
+            f"A model is two files, and {name or 'a buffer'} has no folder for the private one. "
+            "Say where it goes: save(file, private=another). save(buffer, private=buffer) puts "
+            "both in one, which is then not safe to share."
+        )
+    if name is not None and _are_one_file(missing_file, str(private_path(name))):
+        raise ReccoError(
+            f"This model was loaded without {missing_file}, which would no longer pair with a new "
+            f"{name}. Put that file back and start again, rebuild the users with --ratings FILE "
+            "or with_history(ratings), or save under another name."
+        )
+
+
+def write_pair(file: File, private: File | None, first: Packed, second: Packed) -> None:
+    """Write both files, the second to `private` or else beside the first."""
+    name = name_of(file)
+    if private is None and name is not None and not _is_null(name):
+        if isinstance(file, str | os.PathLike):
+            _replace_pair(file, first, second)
+            return
+        private = private_path(name)
     with _opened(file) as stream:
-        second = pair.write_shareable(stream)
+        seal = dump_bundle(stream, first.metadata, first.arrays)
         if private is not None:
-            _write(private, second, _private_mode(private))
+            write_one(private, _paired(second, seal), _private_mode(private))
 
 
-def read_model(file: File, private: File | None, unfitted: Unfitted) -> Any:
-    """The predictor that `write_model` wrote, or as much of it as the first file holds."""
-    name = _name(file) or "The file"
+def write_one(file: File, packed: Packed, mode: int | None = None) -> None:
+    with _opened(file, mode) as stream:
+        dump_bundle(stream, packed.metadata, packed.arrays)
+
+
+def read_pair(file: File, private: File | None) -> tuple[Packed, Packed | None]:
+    """The first file, and its private partner if it has one and that can be found."""
+    name = name_of(file) or "The file"
     first = _read(file)
     holds = first.metadata.get("holds")
     if holds == "private":
@@ -109,96 +108,47 @@ def read_model(file: File, private: File | None, unfitted: Unfitted) -> Any:
             f"{name.removesuffix(PRIVATE_SUFFIX)}, and keep both in one folder."
         )
     second = _partner(file, first, private) if holds == "shareable" else None
-    if second is not None and second.metadata.get("partner") != first.seal:
-        if _is_file(file) and _read(file).seal != first.seal:  # it was saved anew meanwhile
-            return read_model(file, private, unfitted)
-        raise ReccoError(
-            f"{_name(private) if private else private_path(name)} belongs to another model than "
-            f"{name}. Copy both files from one save, or move the private one away to serve "
-            "newcomers only."
-        )
-    missing = str(private_path(name)) if _name(file) else "its private file"
-    if second is None and "withheld" in first.arrays:
-        raise ReccoError(
-            f"{name} was fitted to fewer than {MIN_RATERS} users, so all of it is in {missing}, "
-            "which is missing. Put that file beside it."
-        )
-    with _soundness(name):
-        packed = Packed(first.metadata, first.arrays)
-        if second is not None:
-            packed = _joined(packed, Packed(second.metadata, second.arrays))
-        elif holds == "shareable":
-            packed = Packed(packed.metadata | {"missing_file": missing}, packed.arrays)
-        return _rebuilt(packed, unfitted)
-
-
-def _rebuilt(packed: Packed, unfitted: Unfitted) -> Any:
-    options = dict(packed.metadata["options"])
-    options = {key: tuple(v) if isinstance(v, list) else v for key, v in options.items()}
-    predictor = unfitted(str(packed.metadata["model"]), options)
-    if packed.metadata["format_version"] == 1:
-        packed = from_format_1(packed, predictor.parameters_type)
-    state = unpack(packed, predictor.parameters_type)
-    if predictor.needs_history and state.history is None:
-        raise ReccoError("its history is missing")
-    predictor = predictor.with_state(state)
-    predictor.served_.check_loaded()
-    return predictor
-
-
-def _all_rare(model: Model) -> Rarity:
-    warn(
-        "This model has no record of how many people rated each item, so the shareable file leaves "
-        "every item at its prior. Call with_history(ratings) before saving, or pass --ratings FILE."
+    if second is None:
+        return Packed(first.metadata, first.arrays), None
+    if second.metadata.get("partner") == first.seal:
+        return Packed(first.metadata, first.arrays), Packed(second.metadata, second.arrays)
+    if _is_file(file) and _read(file).seal != first.seal:  # it was saved anew meanwhile
+        return read_pair(file, private)
+    other = private_path(name) if private is None else name_of(private) or "The private file"
+    raise ReccoError(
+        f"{other} belongs to another model than {name}. Copy both files from one save, or move "
+        "the private one away to serve newcomers only."
     )
-    return Rarity.of_counts(np.zeros(len(model.state.items.ids), int), model.state.scale)
 
 
-def _difference(whole: Packed, first: Packed) -> Packed:
-    """What `first` lacks or has otherwise. Of a table in which few rows differ, just those."""
-    metadata = {
-        key: value
-        for key, value in whole.metadata.items()
-        if key not in first.metadata or first.metadata[key] != value
-    }
-    arrays = {}
-    for name, array in whole.arrays.items():
-        shown = first.arrays.get(name)
-        if shown is None or (shown.shape, shown.dtype) != (array.shape, array.dtype):
-            arrays[name] = array
-        elif (differs := shown != array).any():
-            rows = np.flatnonzero(np.atleast_1d(differs.any(axis=tuple(range(1, array.ndim)))))
-            if array.ndim and 2 * len(rows) < len(array):
-                arrays |= {name: array[rows], f"rows.{name}": rows}
-            else:
-                arrays[name] = array
-    return Packed(metadata, arrays)
+@contextmanager
+def any_error_is_unsoundness(file: File) -> Iterator[None]:
+    """Blame the file for whatever goes wrong while its contents are checked."""
+    try:
+        yield
+    except MissingExtraError:
+        raise
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        name = name_of(file) or "The file"
+        raise ReccoError(f"{name} is not a sound model: {cause}. Fit it again.") from None
 
 
-def _joined(first: Packed, rest: Packed) -> Packed:
-    """The inverse of `_difference`."""
-    arrays = dict(first.arrays)
-    for name, array in rest.arrays.items():
-        if (rows := rest.arrays.get(f"rows.{name}")) is not None:
-            arrays[name] = arrays[name].copy()
-            arrays[name][rows] = array
-        else:
-            arrays[name] = array
-    return Packed(first.metadata | rest.metadata, arrays)
+def _paired(second: Packed, seal: str) -> Packed:
+    return replace(second, metadata=second.metadata | {"partner": seal})
 
 
-def _replace_pair(path: PathLike, pair: _Pair) -> None:
+def _replace_pair(path: PathLike, first: Packed, second: Packed) -> None:
     """Replace two files so that, wherever this is stopped, the old pair or the new one loads.
 
     The rename of the first file is the moment of change. By then its partner is on disk under a
     pending name, where `_partner` also looks.
     """
-    check_model_output(path)
     _settle(path)
     try:
         with _opened(path) as stream:
-            second = pair.write_shareable(stream)
-            _write(_pending_path(path), second, _private_mode(private_path(path)))
+            seal = dump_bundle(stream, first.metadata, first.arrays)
+            write_one(_pending_path(path), _paired(second, seal), _private_mode(private_path(path)))
     except BaseException:
         _settle(path)
         raise
@@ -234,7 +184,7 @@ def _partner(file: File, first: Bundle, private: File | None) -> Bundle | None:
     """The private file that lies with `first`, whether or not it belongs to it."""
     if private is not None:
         return _read(private)
-    if (name := _name(file)) is None:
+    if (name := name_of(file)) is None:
         return None
     with suppress(ReccoError):  # there is none, unless a save is under way or was stopped
         if (pending := _read(_pending_path(name))).metadata.get("partner") == first.seal:
@@ -243,9 +193,10 @@ def _partner(file: File, first: Bundle, private: File | None) -> Bundle | None:
 
 
 def _read(file: File) -> Bundle:
-    bundle, name = load_bundle(file, NOUN), _name(file) or "The file"
-    version = bundle.metadata.get("format_version") if isinstance(bundle.metadata, dict) else None
-    if isinstance(bundle.metadata, dict) and bundle.metadata.get("kind") == "recco segmentation":
+    bundle, name = load_bundle(file, "recco model"), name_of(file) or "The file"
+    metadata = bundle.metadata if isinstance(bundle.metadata, dict) else {}
+    version = metadata.get("format_version")
+    if metadata.get("kind") == "recco segmentation":
         raise ReccoError(
             f"{name} is a segmentation, not a model. Use `recco assign`, or recco.load_segments."
         )
@@ -254,25 +205,9 @@ def _read(file: File) -> Bundle:
             f"{name} has format version {version}, and this recco reads up to {FORMAT_VERSION}. "
             "Install a newer recco, or fit the model again."
         )
-    with _soundness(name):
+    with any_error_is_unsoundness(file):
         check_count("format_version", version)
     return bundle
-
-
-@contextmanager
-def _soundness(name: str) -> Iterator[None]:
-    try:
-        yield
-    except MissingExtraError:
-        raise
-    except (ValueError, TypeError, LookupError, OverflowError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
-        raise ReccoError(f"{name} is not a sound model: {cause}. Fit it again.") from None
-
-
-def _write(file: File, packed: Packed, mode: int | None = None) -> None:
-    with _opened(file, mode) as stream:
-        dump_bundle(stream, packed.metadata, packed.arrays)
 
 
 @contextmanager
@@ -295,29 +230,24 @@ def _private_mode(file: File) -> int:
     return OWNER_ONLY
 
 
-def _private_beside(file: File) -> Path | None:
-    """Where the private file goes when the first goes to an open file or to a device."""
-    name = str(_name(file))
-    if _is_file(name):
-        return private_path(name)
-    if _is_device(name):
-        warn(f"{name} is not a file, so it gets only the shareable half of the model.")
-        return None
-    raise ReccoError(
-        f"A model is two files, and there is no folder for the private one beside {name}. "
-        "Say where it goes: save(file, private=another)."
-    )
-
-
-def _name(file: Any) -> str | None:
-    """The path of a file, or the name of an open one. A buffer has none."""
-    names = (file, getattr(file, "name", None), getattr(file, "path", None))
-    return next((os.fspath(name) for name in names if isinstance(name, str | os.PathLike)), None)
-
-
 def _is_file(file: Any) -> bool:
     is_path = isinstance(file, str | os.PathLike)
     return is_path and os.path.isfile(os.path.expanduser(file))  # noqa: PTH111, PTH113
+
+
+def _are_one_file(name: str | None, other: str | None) -> bool:
+    if name is None or other is None or _is_null(name):
+        return False
+    return _real_path(name) == _real_path(other)
+
+
+def _is_null(path: PathLike) -> bool:
+    """Whether the model is thrown away on purpose, as when a fit is only timed."""
+    return _real_path(path) == _real_path(os.devnull)
+
+
+def _real_path(path: PathLike) -> str:
+    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _is_device(path: PathLike) -> bool:

@@ -21,7 +21,7 @@ from recco.ratings import Attributes, Ids, Ratings, as_attributes
 from recco.ratings.frames import frame_columns
 from recco.ratings.header_words import role_of
 from recco.serving.contract import Model, Side, State
-from recco.serving.pairs import as_pairs, encode, spellings
+from recco.serving.pairs import as_pairs, encode, is_many, spellings
 from recco.serving.ranking import Quotas
 
 MAX_COLUMNS = 100
@@ -140,7 +140,7 @@ class Filter:
 
     def _pairs(self, given: Any) -> tuple[tuple[Ids, Ints], tuple[Ids, Ints]] | None:
         """The owners and members of a dict or of a table of pairs. None for a plain list."""
-        if isinstance(given, pd.Series) and len(given) and _is_many(given.iloc[0]):
+        if isinstance(given, pd.Series) and len(given) and is_many(given.iloc[0]):
             given = given.to_dict()
         if isinstance(given, Mapping) and not _names_both(given):
             if any(isinstance(own, bool | np.bool_) for own in given.values()):
@@ -149,14 +149,14 @@ class Filter:
                     f"True or False. List the {self._noun}s, or use `where`."
                 )
             lists = [
-                [] if own is None else [*own] if _is_many(own) else [own] for own in given.values()
+                [] if own is None else [*own] if is_many(own) else [own] for own in given.values()
             ]
             owner_ids, owners = encode(list(given), self._owner_noun)
             members = encode([member for own in lists for member in own], self._noun)
             return (owner_ids, np.repeat(owners, np.array([*map(len, lists)], int))), members
         if isinstance(given, list | tuple | set | frozenset):
             given = list(given)
-            if not (given and _is_many(given[0])):
+            if not (given and is_many(given[0])):
                 return None
         elif not isinstance(given, Mapping | Ratings):
             if tuple(getattr(given, "shape", ()))[1:] in ((), (1,)):
@@ -190,7 +190,7 @@ class Filter:
 
     def _matches(self, column: str, wanted: Any) -> Bools:
         table, rows = self._table("where")
-        takes_blanks = any(value is None for value in (wanted if _is_many(wanted) else [wanted]))
+        takes_blanks = any(value is None for value in (wanted if is_many(wanted) else [wanted]))
         matches = np.append(table.matches(column, wanted), takes_blanks)[rows]
         if not matches.any():
             raise ReccoError(f"No {self._noun} has {wanted!r} as its {column!r}.")
@@ -227,10 +227,6 @@ def _by_column(option: str, given: Any, example: str) -> list[tuple[str, Any]]:
     if not isinstance(given, Mapping | None):
         raise ReccoError(f"`{option}` must be a dict by column, such as {example}.")
     return [(str(column), value) for column, value in (given or {}).items()]
-
-
-def _is_many(value: Any) -> bool:
-    return np.iterable(value) and not isinstance(value, str | bytes)
 
 
 def _names_both(names: Any) -> bool:

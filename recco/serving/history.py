@@ -8,13 +8,16 @@ import numpy as np
 from recco.compute.arrays import Bools, Ints
 from recco.compute.query import present
 from recco.compute.threads import parallel_map
-from recco.compute.triples import Triples, cell_order, is_sorted
+from recco.compute.triples import cell_order, is_sorted
 from recco.errors import ReccoError
 from recco.ratings import Ids, Ratings, Scale
 from recco.ratings.times import Times, as_days
 from recco.serving.contract import Roster, State
 
+NOBODY = np.empty(0, np.int32)
+
 _ABSENT = {"weights": np.float64(1), "times": np.datetime64("NaT", "s")}
+"""What a rating has in an optional column that its log lacks."""
 _COLUMNS = ("users", "items", "values", *_ABSENT)
 
 
@@ -32,28 +35,20 @@ def dated(ratings: Ratings, day: float) -> Ratings:
 
 
 def no_ratings(users: Roster, items: Roster, scale: Scale) -> Ratings:
-    nobody = np.empty(0, np.int32)
-    ratings = Ratings(users.ids, items.ids, nobody, nobody, np.empty(0), declared_scale=scale)
+    ratings = Ratings(users.ids, items.ids, NOBODY, NOBODY, np.empty(0), declared_scale=scale)
     return users.owning(items.owning(ratings, "item"), "user")
-
-
-def no_cells(n_rows: int, n_columns: int, state: State) -> Triples:
-    """Empty rows, from which `fold_in` makes priors."""
-    times = None if state.now is None else np.empty(0)
-    starts = np.zeros(n_rows + 1, np.int64)
-    return Triples(starts, np.empty(0, np.int32), np.empty(0), None, n_columns, times)
 
 
 def fitted_part(history: Ratings, users: Roster, items: Roster) -> Ratings:
     """The history, less the users and items that were added after the fit."""
     if history.shape == (users.n_fitted, items.n_fitted):
         return history
-    kept = rows_of(history, (history.users < users.n_fitted) & (history.items < items.n_fitted))
+    kept = selected(history, (history.users < users.n_fitted) & (history.items < items.n_fitted))
     user_ids, item_ids = (side.ids.take(np.arange(side.n_fitted)) for side in (users, items))
     return replace(kept, user_ids=user_ids, item_ids=item_ids)
 
 
-def rows_of(ratings: Ratings, keep: Bools | Ints) -> Ratings:
+def selected(ratings: Ratings, keep: Bools | Ints) -> Ratings:
     """Some of the ratings. Unlike `Ratings.subset`, this keeps every id at its position."""
     columns = {name: getattr(ratings, name) for name in _COLUMNS}
     return replace(ratings, **{name: old[keep] for name, old in columns.items() if old is not None})
@@ -102,15 +97,15 @@ def merged(history: Ratings, added: Ratings) -> Ratings:
     The history is copied once and, if it is sorted already, never sorted again.
     """
     history, added = _sorted(history), _sorted(added)
-    places = _places(history, added)
-    below = np.minimum(places, len(history) - 1)
-    again = np.zeros(len(added), bool)
+    places = _insertion_points(history, added)
+    rivals = np.minimum(places, len(history) - 1)
+    is_repeat = np.zeros(len(added), bool)
     if len(history):
-        again = (history.users[below] == added.users) & (history.items[below] == added.items)
-    replaces = again.copy()
-    if again.any() and history.times is not None and added.times is not None:
-        replaces &= ~(added.times < history.times[below])
-    new_places = places + np.cumsum(~again)
+        is_repeat = (history.users[rivals] == added.users) & (history.items[rivals] == added.items)
+    replaces = is_repeat.copy()
+    if is_repeat.any() and history.times is not None and added.times is not None:
+        replaces &= ~(added.times < history.times[rivals])
+    new_places = places + np.cumsum(~is_repeat)
 
     def merge(name: str) -> Any:
         old, new = getattr(history, name), getattr(added, name)
@@ -121,7 +116,7 @@ def merged(history: Ratings, added: Ratings) -> Ratings:
         old = old.astype(np.result_type(old, new), copy=False)
         if (places == len(history)).all():  # newcomers only
             return np.concatenate([old, new])
-        both = np.insert(old, places[~again], new[~again])
+        both = np.insert(old, places[~is_repeat], new[~is_repeat])
         both[new_places[replaces]] = new[replaces]
         return both
 
@@ -132,10 +127,10 @@ def merged(history: Ratings, added: Ratings) -> Ratings:
 def _sorted(ratings: Ratings) -> Ratings:
     if is_sorted(ratings.users, ratings.items):
         return ratings
-    return rows_of(ratings, cell_order(ratings.users, ratings.items, ratings.shape))
+    return selected(ratings, cell_order(ratings.users, ratings.items, ratings.shape))
 
 
-def _places(history: Ratings, added: Ratings) -> Ints:
+def _insertion_points(history: Ratings, added: Ratings) -> Ints:
     """Where each added rating belongs in the history, by a binary search of its user's ratings."""
     low = np.searchsorted(history.users, added.users, side="left")
     high = np.searchsorted(history.users, added.users, side="right")

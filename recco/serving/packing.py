@@ -3,6 +3,7 @@
 Unpacking trusts nothing: every shape and index is checked before a kernel sees it.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral, Real
@@ -35,14 +36,47 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Packed:
+    """The contents of one file."""
+
     metadata: dict[str, Any]
     arrays: Arrays
+
+    def less(self, first: "Packed") -> "Packed":
+        """What `first` lacks or has otherwise. Of a table in which few rows differ, just those."""
+        metadata = {
+            key: value
+            for key, value in self.metadata.items()
+            if key not in first.metadata or first.metadata[key] != value
+        }
+        arrays = {}
+        for name, array in self.arrays.items():
+            shown = first.arrays.get(name)
+            if shown is None or (shown.shape, shown.dtype) != (array.shape, array.dtype):
+                arrays[name] = array
+            elif (differs := shown != array).any():
+                rows = np.flatnonzero(differs.any(axis=tuple(range(1, array.ndim))))
+                if array.ndim and 2 * len(rows) < len(array):
+                    arrays |= {name: array[rows], f"rows.{name}": rows}
+                else:
+                    arrays[name] = array
+        return Packed(metadata, arrays)
+
+    def completed_by(self, rest: "Packed") -> "Packed":
+        """The inverse of `less`: `first.completed_by(whole.less(first))` has all of `whole`."""
+        arrays = dict(self.arrays)
+        for name, array in rest.arrays.items():
+            if (rows := rest.arrays.get(f"rows.{name}")) is not None:
+                arrays[name] = arrays[name].copy()
+                arrays[name][rows] = array
+            else:
+                arrays[name] = array
+        return Packed(self.metadata | rest.metadata, arrays)
 
 
 def pack(state: State, rarity: Rarity) -> Packed:
     metadata: dict[str, Any] = {
-        "scale": plain(asdict(state.scale)),
-        "shareable_scale": plain(asdict(rarity.scale)),
+        "scale": as_json(asdict(state.scale)),
+        "shareable_scale": as_json(asdict(rarity.scale)),
         "now": state.now,
         "has_dates": state.has_dates,
         "missing_file": state.missing_file,
@@ -78,12 +112,12 @@ def unpack(packed: Packed, parameters_type: type[Record]) -> State:
     lists = ListModel(None)
     if history is not None and users.n_fitted:
         lists.ratings = fitted_part(history, users, items)
-    if _under("lists.", arrays):
+    if _arrays_under("lists.", arrays):
         lists.record = ChoiceModel.from_arrays(arrays, {"items": items.n_fitted}, "lists.")
     rarity = None
     if metadata["shareable_scale"] is not None:
-        rare_items = _flags(arrays, "rare.items", len(items.ids))
-        rare_features = _flags(arrays, "rare.item_features", sizes.get("item_features"))
+        rare_items = _checked_mask(arrays, "rare.items", len(items.ids))
+        rare_features = _checked_mask(arrays, "rare.item_features", sizes.get("item_features"))
         rarity = Rarity(rare_items, rare_features, Scale(**metadata["shareable_scale"]))
     elif history is not None:
         rarity = Rarity.of(history)
@@ -110,16 +144,16 @@ def from_format_1(old: Packed, parameters_type: type[Record]) -> Packed:
     return Packed(old.metadata | metadata, parameters_type.migrated(old.arrays, 1, "parameters."))
 
 
-def plain(value: Any, name: str = "") -> Any:
+def as_json(value: Any, name: str = "") -> Any:
     """Options as JSON holds them."""
     if value is None or isinstance(value, bool | str):
         return value
     if isinstance(value, np.bool_ | Integral | Real):
         return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, list | tuple):
-        return [plain(inner, name) for inner in value]
+        return [as_json(inner, name) for inner in value]
     if isinstance(value, dict):
-        return {key: plain(inner, key) for key, inner in value.items()}
+        return {key: as_json(inner, key) for key, inner in value.items()}
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # its state has moved on, so it could not repeat the fit anyway
     raise ReccoError(
@@ -128,11 +162,11 @@ def plain(value: Any, name: str = "") -> Any:
     )
 
 
-def _under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+def _arrays_under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
     return {n.removeprefix(prefix): array for n, array in arrays.items() if n.startswith(prefix)}
 
 
-def _flags(arrays: Arrays, name: str, length: int | None) -> Bools:
+def _checked_mask(arrays: Arrays, name: str, length: int | None) -> Bools:
     found = arrays[name]
     if found.dtype != bool or found.ndim != 1 or (length and len(found) != length):
         raise ReccoError(f"{name} has the wrong length or type")
@@ -146,13 +180,13 @@ def _roster(packed: Packed, side: Side) -> Roster:
     ):
         raise ReccoError("its ids are not distinct texts")
     ids = Ids(texts, integers=metadata[f"integer_{side}"] is True and Ids.spell_integers(texts))
-    fewest = int(side == "items")
+    fewest = 1 if side == "items" else 0  # the first file has no users
     n_fitted = check_count(f"n_fitted_{side}", metadata[f"n_fitted_{side}"], fewest, len(ids))
 
     def table(name: str, kind: Any) -> Any:
         if (described := metadata[f"{side}.{name}"]) is None:
             return None
-        return kind.unpack(described, _under(f"{side}.{name}.", packed.arrays))
+        return kind.unpack(described, _arrays_under(f"{side}.{name}.", packed.arrays))
 
     return Roster(ids, n_fitted, table("attributes", Attributes), table("encoding", Encoding))
 
@@ -169,13 +203,13 @@ def _pack_history(ratings: Ratings) -> Arrays:
         if values is not None:
             levels = np.sort(pd.unique(values))
             arrays[f"history.{name}.levels"] = levels
-            arrays[f"history.{name}"] = _places(values, levels)[order]
+            arrays[f"history.{name}"] = _level_indices(values, levels)[order]
     if ratings.times is not None:
         arrays["history.times"] = ratings.times.astype(STORED_TIME).view(np.int64)[order]
     return arrays
 
 
-def _places(values: Floats, levels: Floats) -> Ints:
+def _level_indices(values: Floats, levels: Floats) -> Ints:
     narrow = np.min_scalar_type(len(levels))
     return np.concatenate(
         [np.searchsorted(levels, piece).astype(narrow) for piece in pieces(values)]
@@ -186,15 +220,12 @@ def _history(packed: Packed, user_side: Roster, item_side: Roster, scale: Scale)
     arrays, user_ids, item_ids = packed.arrays, user_side.ids, item_side.ids
     intake = Intake(order_only=packed.metadata["has_dates"] is False)
     blank = replace(no_ratings(user_side, item_side, scale), intake=intake)
-    if not _under("history.", arrays):
-        return (
-            blank
-            if packed.metadata["now"] is None
-            else replace(blank, times=np.empty(0, STORED_TIME))
-        )
+    if not _arrays_under("history.", arrays):
+        has_times = packed.metadata["now"] is not None
+        return replace(blank, times=np.empty(0, STORED_TIME)) if has_times else blank
     shape = (arrays["history.users"].size,)
 
-    def places(name: str, length: int) -> Ints:
+    def indices(name: str, length: int) -> Ints:
         found = arrays[f"history.{name}"]
         if found.shape != shape or found.dtype.kind != "u" or found.max() >= length:
             raise ReccoError(f"history.{name} has the wrong length or points outside its table")
@@ -204,14 +235,16 @@ def _history(packed: Packed, user_side: Roster, item_side: Roster, scale: Scale)
         levels = arrays[f"history.{name}.levels"].astype(np.float64).ravel()
         if not ((low <= levels) & (levels <= high)).all():
             raise ReccoError(f"history.{name} are out of range")
-        return levels[places(name, len(levels))]
+        return levels[indices(name, len(levels))]
 
-    users = places("users", len(user_ids)).astype(np.int32)
-    items = places("items", len(item_ids)).astype(np.int32)
+    users = indices("users", len(user_ids)).astype(np.int32)
+    items = indices("items", len(item_ids)).astype(np.int32)
     if not is_sorted(users, items):
         raise ReccoError("its history is out of order")
     values = numbers("values", -MAX_MAGNITUDE, MAX_MAGNITUDE)
-    weights = numbers("weights", 5e-324, MAX_MAGNITUDE) if "history.weights" in arrays else None
+    weights = (
+        numbers("weights", math.ulp(0), MAX_MAGNITUDE) if "history.weights" in arrays else None
+    )
     if (times := arrays.get("history.times")) is not None:
         if times.shape != shape or times.dtype != np.int64:
             raise ReccoError("history.times has the wrong length or type")

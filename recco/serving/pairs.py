@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from recco.compute.arrays import UNKNOWN, Ints
 from recco.errors import ReccoError, warn
@@ -79,8 +78,13 @@ def as_history(history: Any, users: Any = None) -> Ratings:
     return Ratings.from_arrays(*([row[place] for row in rows] for place in range(3)))
 
 
+def is_many(value: Any) -> bool:
+    """Whether this is a collection, and not one id or value."""
+    return np.iterable(value) and not isinstance(value, str | bytes)
+
+
 def _is_column(value: Any) -> bool:
-    return np.iterable(value) and not isinstance(value, str | bytes | Mapping)
+    return is_many(value) and not isinstance(value, Mapping)
 
 
 def _refuse_dask(table: Any) -> None:
@@ -93,7 +97,7 @@ def _refuse_dask(table: Any) -> None:
 
 def encode(values: Any, noun: str) -> tuple[Ids, Ints]:
     """`Ids.encode` for one id or many, none of them blank."""
-    if not np.iterable(values) or isinstance(values, str | bytes):
+    if not is_many(values):
         values = [values]
     elif isinstance(values, Ids):
         values = values.labels
@@ -101,6 +105,11 @@ def encode(values: Any, noun: str) -> tuple[Ids, Ints]:
         raise ReccoError(f"Give the {noun} ids as a list or a single column, not a table.")
     elif not isinstance(values, np.ndarray | pd.Series | pd.Index):
         values = values.to_pylist() if hasattr(values, "to_pylist") else list(values)
+    if pd.api.types.infer_dtype(values) == "boolean" and len(values):
+        raise ReccoError(
+            f"Give {noun} ids, not True and False. To use a mask, pick out the ids first, as in "
+            f'table.loc[mask, "{noun}"], or mask.index[mask] if the ids are its index.'
+        )
     ids, positions = Ids.encode(values)
     if len(blank := np.flatnonzero(positions == UNKNOWN)):
         raise ReccoError(
@@ -127,14 +136,8 @@ def warn_of_pairs(noun: str, n_unknown: int, n_pairs: int, known: Ids, given: Id
         )
 
 
-def locate_ids(known: Ids, values: Any, noun: str) -> tuple[NDArray[Any], Ints]:
-    """The distinct ids of `values` in their order and type, and their positions. None is all."""
-    ids, positions = distinct_ids(known, values, noun)
-    return ids.labels, positions
-
-
 def distinct_ids(known: Ids, values: Any, noun: str) -> tuple[Ids, Ints]:
-    """`locate_ids`, with the ids as `Ids`."""
+    """The distinct ids of `values` in their order, and their positions in `known`. None is all."""
     if values is None:
         return known, np.arange(len(known), dtype=np.int32)
     given, positions = encode(values, noun)
@@ -144,10 +147,10 @@ def distinct_ids(known: Ids, values: Any, noun: str) -> tuple[Ids, Ints]:
 
 def locate_one(known: Ids, value: Any, noun: str) -> tuple[str | int, Ints]:
     """One id, and an array that holds its position."""
-    names, positions = locate_ids(known, [value] if value is None else value, noun)
-    if len(names) != 1:
-        raise ReccoError(f"Give one {noun} id, not {len(names):,}.")
-    return names.tolist()[0], positions
+    ids, positions = distinct_ids(known, [value] if value is None else value, noun)
+    if len(ids) != 1:
+        raise ReccoError(f"Give one {noun} id, not {len(ids):,}.")
+    return ids.labels.tolist()[0], positions
 
 
 def spellings(known: Ids, given: Ids, noun: str) -> str:

@@ -6,9 +6,9 @@ import numpy as np
 
 from recco.ratings import Ids
 from recco.serving.contract import ListModel, Model, Roster, State
-from recco.serving.history import no_ratings
+from recco.serving.folding import with_priors
+from recco.serving.history import NOBODY, no_ratings
 from recco.serving.rarity import MIN_RATERS, Rarity
-from recco.serving.updating import NOBODY, with_priors
 
 
 def shareable(model: Model, rarity: Rarity) -> State | None:
@@ -23,7 +23,10 @@ def shareable(model: Model, rarity: Rarity) -> State | None:
     parameters = parameters.blanked({"items": rarity.items, "item_features": rarity.item_features})
     parameters = model.changed(scale=rarity.scale).shareable(parameters, rarity.items)
 
-    users, lists = Roster(Ids((), integers=state.users.ids.integers), 0), state.lists.record
+    users = Roster(Ids((), integers=state.users.ids.integers), n_fitted=0)
+    lists = state.lists.record
+    if lists is not None:
+        lists = lists.shareable(rarity.items[: state.items.n_fitted], MIN_RATERS)
     shared = State(
         parameters.grown({"items": len(state.items.ids)}),  # a copy, for `fold_in` to write to
         users,
@@ -32,7 +35,7 @@ def shareable(model: Model, rarity: Rarity) -> State | None:
         no_ratings(users, state.items, rarity.scale),
         # A date was somebody's moment. A place in an order is not.
         now=state.now if state.now is None or not state.has_dates else float(math.ceil(state.now)),
-        lists=ListModel(None, lists and lists.shareable(rarity.items[: state.items.n_fitted])),
+        lists=ListModel(None, lists),
         rarity=rarity,
         has_dates=state.has_dates,
     )

@@ -47,7 +47,7 @@ def old_and_new(shop):
 
 
 def in_one_file(model):
-    model.save(buffer := io.BytesIO())
+    model.save(buffer := io.BytesIO(), private=buffer)
     return buffer.getvalue()
 
 
@@ -229,20 +229,68 @@ def test_open_files_and_buffers(old_and_new, path):
     assert len(recco.load(first, private=second).history_) == len(model.history_)
     assert len(recco.load(io.BytesIO(in_one_file(model))).history_) == len(model.history_)
 
-    remote = io.BytesIO()
-    remote.path = "bucket/model.recco"
-    with pytest.raises(ReccoError, match="private=another"):
-        model.save(remote)
     with pytest.raises(ReccoError, match="'wb'"):
-        model.save(io.StringIO())
-    assert not remote.getvalue()
+        model.save(io.StringIO(), private=io.StringIO())
+
+
+def test_a_buffer_gets_nothing_until_the_private_half_has_a_place(old_and_new):
+    nameless, remote = io.BytesIO(), io.BytesIO()
+    remote.path = "bucket/model.recco"
+    for buffer in (nameless, remote):
+        with pytest.raises(ReccoError, match="private=another"):
+            old_and_new[0].save(buffer)
+        assert not buffer.getvalue()
+
+
+def test_one_half_cannot_be_written_over_the_other(old_and_new, path):
+    for private in (path, str(path)):
+        with pytest.raises(ReccoError, match="Give each its own name"):
+            old_and_new[0].save(path, private=private)
+    assert names_beside(path) == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="named pipes")
+def test_a_pipe_is_refused_as_it_would_lose_the_private_half(old_and_new, path):
+    os.mkfifo(path)
+    with pytest.raises(ReccoError, match="two files"):
+        old_and_new[0].save(path)
+    old_and_new[0].save(os.devnull)
+    assert not Path(f"{os.devnull}.private").exists()
+
+
+def test_a_first_file_is_not_replaced_while_its_partner_is_away(old_and_new, path, tmp_path):
+    old_and_new[0].save(path)
+    away = Path(f"{path}.private").rename(tmp_path / "away")
+    with pytest.raises(ReccoError, match="would no longer pair"):
+        recco.load(path).with_ratings([("zoe", "fresh", 4)]).save(path)
+    assert len(recco.load(path, private=away).user_ids_) == 98
+    recco.load(path).with_history(old_and_new[0].history_).save(path)
+    assert len(recco.load(path).user_ids_) == 98
+
+
+def test_without_its_ratings_a_model_does_not_forget_by_halves(shop, path):
+    """The offset of the item "rare" is the rating of the first user."""
+    ratings = shop(attributes=False)
+    BiasPredictor().fit(ratings).save(path, history=False)
+    with pytest.raises(ReccoError, match="would keep what these users said"):
+        recco.load(path).without_users("person-000-q")
+    forgotten = recco.load(path).with_history(ratings).without_users("person-000-q")
+    assert forgotten.parameters_.offsets.columns[-1] == 0
+
+    BiasPredictor().fit(ratings.subset(np.arange(len(ratings) - 1))).save(path, history=False)
+    assert len(recco.load(path).without_users("person-000-q").user_ids_) == 96
+
+
+def test_handing_back_the_log_keeps_the_ratings_that_came_after_it(shop):
+    ratings = shop()
+    model = BiasPredictor().fit(ratings).with_ratings([("person-001-q", "rare", 2)])
+    assert len(model.with_history(ratings).history_) == len(ratings) + 1
 
 
 def test_the_first_file_alone_keeps_refusing_users_after_a_save(old_and_new, path, tmp_path):
     old_and_new[0].save(path)
     Path(f"{path}.private").unlink()
-    with pytest.warns(recco.ReccoWarning, match="has only the users added since"):
-        recco.load(path).with_ratings([("zoe", "i1", 4)]).save(tmp_path / "later")
+    recco.load(path).with_ratings([("zoe", "i1", 4)]).save(tmp_path / "later")
     assert len(recco.load(tmp_path / "later").predict([("zoe", "i2")])) == 1
     with pytest.raises(ReccoError, match=r"model\.recco\.private, which is missing"):
         recco.load(tmp_path / "later").predict([("person-000-q", "i2")])

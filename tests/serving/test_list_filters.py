@@ -151,6 +151,9 @@ def test_an_audience_is_filtered_by_user(model):
         ({"max_per": {"shelf": 0}}, "must be a whole number of at least 1"),
         ({"allow": ITEMS[["item", "in_stock"]]}, "needs a user and an item column.*where"),
         ({"allow": {1: True, 2: False}}, "not True or False"),
+        ({"allow": ITEMS["in_stock"] == 1}, "item ids, not True and False.*mask"),
+        ({"exclude": pd.Series([True, None], [1, 2], "boolean")}, "not True and False"),
+        ({"exclude": np.array([True, False])}, "not True and False"),
     ],
 )
 def test_bad_filters_are_explained(model, options, message):
