@@ -10,7 +10,15 @@ import pyarrow as pa
 
 from recco.compute.arrays import Bools, Floats
 from recco.errors import ReccoError, check_choice, warn
-from recco.ratings.buffers import Buffer, IdBuffer, Places, Readings, TimeBuffer, compacted
+from recco.ratings.buffers import (
+    Buffer,
+    IdBuffer,
+    Places,
+    Readings,
+    TimeBuffer,
+    TimeClues,
+    compacted,
+)
 from recco.ratings.cells import BadCell, Batch, numbers, option, pieces, shown
 from recco.ratings.duplicates import POLICIES, Repeats
 from recco.ratings.evidence import Guesses, fixed_within, sampled
@@ -102,13 +110,17 @@ class Collector:
         self._times = TimeBuffer(self._places, dates)
         self._created = TimeBuffer(self._places, dates, "created")
         self._guesses: dict[Guesses, str] = {}
-        self._first_blank: str | None = None
+        self.first_blank: str | None = None
         self.n_blank = self.n_zero_weight = 0
 
     @property
     def n_rows(self) -> int:
         """The ratings taken so far, duplicates among them."""
         return self._places.n_rows
+
+    @property
+    def time_clues(self) -> TimeClues:
+        return self._times.clues
 
     def add(self, batch: Batch, roles: Roles) -> None:
         def read(role: str, parse: Callable[[pa.Array], Floats]) -> Floats:
@@ -124,8 +136,8 @@ class Collector:
             self.n_zero_weight += int((~counts).sum())
             batch = batch.select(counts)
         values = read("rating", self.read_values)
-        if (blank := np.isnan(values)).any() and not self._first_blank:
-            self._first_blank = f"{roles.origin} {batch.lines[blank.argmax()]}"
+        if (blank := np.isnan(values)).any() and not self.first_blank:
+            self.first_blank = f"{roles.origin} {batch.lines[blank.argmax()]}"
         rated = ~(blank | np.isin(values, self.missing))
         self.n_blank += int((~rated).sum())
         if not len(batch := batch.select(rated)):
@@ -143,9 +155,16 @@ class Collector:
         self._guesses.setdefault(roles.guesses, roles.origin.rpartition(", ")[0])
 
     def finish(
-        self, name: str, source: dict[str, Any] | None = None, keeps_integers: bool = False
+        self,
+        name: str,
+        source: dict[str, Any] | None = None,
+        keeps_integers: bool = False,
+        time_clues: TimeClues | None = None,
     ) -> dict[str, Any]:
-        """Check the log as a whole and settle repeated pairs. `name` says what was read."""
+        """Check the log as a whole and settle repeated pairs. `name` says what was read.
+
+        If these rows are one shard of a log, give the `time_clues` of all its rows.
+        """
         if not (n_rows := self.n_rows):
             skipped = f": {self.n_blank:,} are blank and {self.n_zero_weight:,} have weight 0"
             reason = skipped if self.n_blank or self.n_zero_weight else ""
@@ -162,7 +181,7 @@ class Collector:
         for guesses, file in self._guesses.items():
             if objection := guesses.objection(rows, has_scale=self.scale is not None):
                 raise ReccoError(f"{file or name}: {objection}")
-        times = self._times.take()
+        times = self._times.take(clues=time_clues)
         if times.possible and _same_order(times.possible):
             rows["times"] = times.possible[0]
         first_duplicate = None
@@ -180,7 +199,7 @@ class Collector:
             source or {},
             times.doubt,
             "times" in rows and not times.are_dates,
-            self._first_blank,
+            self.first_blank,
             first_duplicate,
         )
         pa.default_memory_pool().release_unused()  # Arrow would keep it all through a fit

@@ -7,7 +7,7 @@ import pandas as pd
 
 from recco.compute.arrays import Floats
 from recco.errors import ReccoError, warn
-from recco.ratings.buffers import IdBuffer, Places, TimeBuffer
+from recco.ratings.buffers import IdBuffer, Places, TimeBuffer, TimeClues
 from recco.ratings.cells import Batch, is_word, shown
 from recco.ratings.frames import frame_batches, frame_columns
 from recco.ratings.ids import Ids
@@ -16,11 +16,15 @@ from recco.ratings.times import as_days, as_seconds
 
 
 def query_frame(
-    batches: Iterable[tuple[Batch, Roles]], dates: str | None = None, keeps_integers: bool = False
+    batches: Iterable[tuple[Batch, Roles]],
+    dates: str | None = None,
+    keeps_integers: bool = False,
+    time_clues: TimeClues | None = None,
 ) -> pd.DataFrame:
     """Columns user and item, and time if there is one that can be read.
 
-    Small numbers stay numbers: only the model knows whether they count days or ratings.
+    Small numbers stay numbers: only the model knows whether they count days or ratings. If the
+    batches are part of a table, give the `time_clues` of all of it.
     """
     places, pairs = Places(), pd.DataFrame()
     sides = {role: IdBuffer(role, places) for role in ("user", "item")}
@@ -33,7 +37,7 @@ def query_frame(
     for role, side in sides.items():
         ids, positions = side.take(keeps_integers)
         pairs[role] = ids.labels[positions]
-    times = when.take(day_numbers=False)
+    times = when.take(day_numbers=False, clues=time_clues)
     if times.doubt:
         warn(f"Times are left out. {times.doubt}")
     elif times.possible:

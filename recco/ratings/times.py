@@ -55,12 +55,19 @@ def looks_like_time(cell: str) -> bool:
     return _DATE.match(cell.strip()[:100]) is not None
 
 
-def make_dates(times: Times, day_numbers: bool = True) -> bool:
-    """Say whether a whole column holds dates, and if so turn its day numbers into dates in place.
+def span_of(*parts: Times) -> Times:
+    """The earliest and the latest of some times; NaT if all are blank."""
+    ends = [end.reduce(part) for part in parts if len(part) for end in (np.fmin, np.fmax)]
+    return np.array([end.reduce(ends) for end in (np.fmin, np.fmax) if ends], TIME)
 
-    Only the whole column tells a spreadsheet's day numbers from a counter that passes through them.
+
+def make_dates(times: Times, span: Times, day_numbers: bool = True) -> bool:
+    """Say whether a column holds dates, and if so turn the day numbers of `times` into dates.
+
+    Only the whole column's `span` tells a spreadsheet's day numbers from a counter that passes
+    through them.
     """
-    low, high = as_seconds(np.array([np.fmin.reduce(times), np.fmax.reduce(times)]))
+    low, high = as_seconds(span)
     first, last = SPREADSHEET_DAYS
     if max(-low, high) < FIRST_UNIX_TIME and not (day_numbers and first <= low <= high <= last):
         return False
@@ -74,7 +81,7 @@ def make_dates(times: Times, day_numbers: bool = True) -> bool:
 
 def ends_with_year(times: Times) -> bool:
     """Whether all were numbers such as 25012024, whose order is not that of their dates."""
-    heads, years = np.divmod(times[:1000].astype("datetime64[s]").astype(np.int64), 10_000)
+    heads, years = np.divmod(times.astype("datetime64[s]").astype(np.int64), 10_000)
     return bool(((heads > 100) & (heads <= 3112) & (years >= 1970) & (years < 2100)).all())
 
 
