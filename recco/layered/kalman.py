@@ -28,7 +28,6 @@ def decays(starts: Ints, ticks: Floats, time_scales: Floats) -> Floats:
     return left
 
 
-@kernel
 def smooth_rows(
     starts: Ints,
     left: Floats,
@@ -46,9 +45,28 @@ def smooth_rows(
     and of the simulated one. They agree, on average, at the variances of highest evidence.
     """
     energies = np.zeros((2, N_STATES))
-    memory = np.empty((np.diff(starts).max() if len(starts) > 1 else 0, 5, N_STATES))
+    memory = np.empty((np.diff(starts).max(initial=0), 5, N_STATES))
     covariance, states = np.empty((N_STATES, N_STATES)), np.empty((3, N_STATES))
-    deviations = np.sqrt(variances)
+    given = starts, left, np.sqrt(variances), observed, precisions
+    _smooth_rows(*given, expected, drawn, energies, memory, covariance, states, rng)
+    return energies
+
+
+@kernel
+def _smooth_rows(
+    starts: Ints,
+    left: Floats,
+    deviations: Floats,
+    observed: Floats,
+    precisions: Floats,
+    expected: Floats,
+    drawn: Floats,
+    energies: Floats,
+    memory: Floats,
+    covariance: Floats,
+    states: Floats,
+    rng: Generator,
+) -> None:
     for row in range(len(starts) - 1):
         first, stop = starts[row], starts[row + 1]
         covariance[:], states[:] = 0, 0
@@ -68,7 +86,6 @@ def smooth_rows(
                     states[series, n] = left[node, n] * states[series, n] + kept[_SPREAD, n] * shock
                 expected[node, n] = states[0, n]
                 drawn[node, n] = states[0, n] + kept[_SIMULATED, n] - states[1, n]
-    return energies
 
 
 @inner_kernel
