@@ -51,7 +51,7 @@ class TreeCommunicator(Communicator):
 
     def __init__(self, index: int, n_shards: int, links: Links, storage: Storage) -> None:
         self.index, self.n_shards = index, n_shards
-        self.n_reduces = self.bytes_sent = 0
+        self._n_calls = 0
         self._links, self._storage = links, storage
         span = index & -index or n_shards
         self._parent = index - span
@@ -83,7 +83,7 @@ class TreeCommunicator(Communicator):
         is_due = bool(keepers) and start >= self._next_checkpoint
         if not self._meet("a checkpoint", is_due, bool, lambda first, _: first):
             return
-        stamp, start = (self._storage.attempt, self.n_reduces), time.monotonic()
+        stamp, start = (self._storage.attempt, self._n_calls), time.monotonic()
         try:
             checkpoints.save(state, self, stamp, keepers)
             trouble = ""
@@ -118,12 +118,12 @@ class TreeCommunicator(Communicator):
         if not self._in_use.acquire(blocking=False):
             raise RuntimeError(f"Shard {self.index} began {call} while in another call.")
         try:
-            self.n_reduces += 1
+            self._n_calls += 1
             for child in self._children:
                 their_call, theirs = self._links.receive(child, self.index).unpack()
                 if their_call != call:
                     raise RuntimeError(
-                        f"The shards are out of step at call {self.n_reduces}: shard {self.index} "
+                        f"The shards are out of step at call {self._n_calls}: shard {self.index} "
                         f"is at {call}, and shard {child} at {their_call}."
                     )
                 value = combine(value, theirs)
@@ -144,7 +144,6 @@ class TreeCommunicator(Communicator):
     def _send(self, receivers: list[int], message: Message) -> None:
         for receiver in reversed(receivers):  # the deepest subtree first
             self._links.send(self.index, receiver, message)
-            self.bytes_sent += message.n_bytes
 
 
 def run_on_threads(
