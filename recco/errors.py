@@ -24,6 +24,10 @@ class ReccoError(ValueError):
     """
 
 
+class NoRatings(ReccoError):
+    """An input that is sound but empty, which a caller who adds a day's ratings may let pass."""
+
+
 class MissingExtraError(ReccoError, ImportError):
     """An optional dependency is not installed."""
 
@@ -35,6 +39,7 @@ class ReccoWarning(UserWarning):
 
     Examples
     --------
+    >>> import warnings
     >>> import recco
     >>> model = recco.BiasPredictor().fit([("ann", "tea")], [4])
     >>> with warnings.catch_warnings(action="ignore", category=recco.ReccoWarning):

@@ -133,7 +133,7 @@ class Reading:
         return ratings
 
     def with_tables(self, ratings: "Ratings", users: Path | None, items: Path | None) -> "Ratings":
-        from recco.io.attributes import read_raw_table
+        from recco.attributes.files import read_raw_table
 
         tables = (
             path and replace(read_raw_table(path, noun), dates=self.dates)

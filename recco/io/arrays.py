@@ -15,9 +15,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recco import limits
 from recco.errors import ReccoError
-from recco.io import limits
-from recco.io.sources import Source, any_error_is_damage, open_zip
+from recco.formats.sources import Source, any_error_is_damage, open_zip
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 

@@ -1,34 +1,17 @@
-"""Files of attributes: any table with a column of user ids, or of item ids."""
+"""Reading a table of attributes, with options."""
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from recco.errors import ReccoError, check_choice
-from recco.io.headers import words_above_numbers
-from recco.io.layout import Cells, Kind
-from recco.io.reader import open_tables
-from recco.io.sources import PathLike
-from recco.io.table import Dialect
-from recco.ratings import Attributes, as_attributes, conversion, raw_tables
-from recco.ratings.cells import plain
-from recco.ratings.header_words import name_key, names_rows, role_of
-from recco.ratings.intake import NoRatings
-from recco.ratings.kinds import TITLE
-from recco.ratings.published import with_known_headers
-from recco.ratings.raw_tables import RawTable, check_limit, from_frame
-from recco.ratings.times import DATE_ORDERS
-
-_MEMBERS = {
-    "item": r"(?i)(movies?|titles|items)\.\w+|u\.item",
-    "user": r"(?i)(users?|person)\.\w+|u\.user",
-}
+from recco.attributes.conversion import Kind
+from recco.attributes.files import read_raw_table as read_raw_table
+from recco.attributes.joining import as_attributes
+from recco.attributes.raw_tables import from_frame
+from recco.attributes.table import Attributes
+from recco.errors import check_choice
+from recco.tables.dates import DATE_ORDERS
 
 
 def read_attributes(
@@ -36,7 +19,7 @@ def read_attributes(
     side: str,
     *,
     id_column: str | int | None = None,
-    kinds: Mapping[str, conversion.Kind] | None = None,
+    kinds: Mapping[str, Kind] | None = None,
     dates: str | None = None,
     **dialect: Any,
 ) -> Attributes:
@@ -62,7 +45,7 @@ def read_attributes(
     >>> read_attributes({"user": [1, 2], "job": [7, 12]}, "user", kinds={"job": "category"})
     Attributes(2 users; job: category)
     """
-    check_choice("side", side, _MEMBERS)
+    check_choice("side", side, ("user", "item"))
     check_choice("dates", dates, (None, *DATE_ORDERS))
     is_file = isinstance(source, str | os.PathLike)
     table = read_raw_table(source, side, **dialect) if is_file else from_frame(source, side)
@@ -70,53 +53,3 @@ def read_attributes(
     for name in kinds or ():
         check_choice("A column in kinds", name, attributes.kinds)
     return attributes
-
-
-def read_raw_table(path: PathLike, noun: str, **dialect: Any) -> RawTable:
-    """All the cells of a file, or of a folder of parts. It stops as soon as it passes a limit."""
-    if Path(path).is_file():
-        check_limit(str(path), Path(path).stat().st_size, raw_tables.MAX_BYTES, "bytes of cells")
-    kind = Kind(2, _is_header, member=_MEMBERS[noun], has_loose_text=True)
-    parts, pieces, lines, n_rows, n_bytes = [], [], [], 0, 0
-    for part in open_tables(path, kind, Dialect(**dialect)):
-        parts.append(part)
-        places = range(part.columns.width)
-        check_limit(part.name, len(places), raw_tables.MAX_COLUMNS, "columns")
-        if (part.columns.names, len(places)) != (parts[0].columns.names, parts[0].columns.width):
-            raise ReccoError(
-                f"{part.name} has other columns than {parts[0].name}. Make them alike."
-            )
-        for batch in part.batches(places):
-            # Where a part has only blanks, it must not decide the column's type.
-            cells = [pa.nulls(len(c)) if c.null_count == len(c) else c for c in batch.columns]
-            pieces.append(pa.table(cells, list(map(str, places))))
-            lines.append(batch.lines)
-            n_rows, n_bytes = n_rows + len(batch), n_bytes + pieces[-1].nbytes
-            check_limit(str(path), n_rows, raw_tables.MAX_ROWS, "rows")
-            check_limit(str(path), n_bytes, raw_tables.MAX_BYTES, "bytes of cells")
-    first = parts[0]
-    if not n_rows:
-        raise NoRatings(f"{first.name} holds no {noun}s.")
-    try:
-        columns = [*map(plain, pa.concat_tables(pieces, promote_options="permissive").columns)]
-    except pa.ArrowException as error:
-        raise ReccoError(f"The parts of {path} differ in a column's type: {error}") from None
-    headers = list(first.columns.names or [""] * len(columns))
-    raw = RawTable(first.name, headers, columns, np.concatenate(lines), first.unit, first.facts)
-    if len(parts) > 1:
-        facts = first.facts | {"file": str(path)}
-        raw = replace(raw, name=str(path), lines=1 + np.arange(n_rows), unit="row", facts=facts)
-    return raw if first.columns.names else with_known_headers(raw, noun)
-
-
-def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
-    keys = [name_key(conversion.split_header(cell)[0]) for cell in first]
-    names_id = role_of(keys[0]) in ("user", "item") or (keys[0] != "" and names_rows(keys[0]))
-    if names_id and not any(character.isdecimal() for character in keys[0]):
-        return True
-    if any(cell.strip().isdecimal() for cell in first):
-        return not first[0] and first[1:] == [str(n) for n in range(len(first) - 1)]
-    names_column = any(re.fullmatch(TITLE, key) or role_of(key) in ("user", "item") for key in keys)
-    are_codes = len(below) > 1 and all(re.search("[0-9]", row[0]) for row in below)
-    above_codes = are_codes and not re.search("[0-9]", first[0])
-    return names_id or names_column or above_codes or words_above_numbers(first, below)

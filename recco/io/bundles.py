@@ -16,9 +16,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from recco.errors import ReccoError
+from recco.formats.paths import PathLike
+from recco.formats.sources import Source, any_error_is_damage, open_source, open_zip
 from recco.io.arrays import read_npz
 from recco.io.output import atomic_path
-from recco.io.sources import PathLike, Source, any_error_is_damage, open_source, open_zip
 
 METADATA = "recco.json"
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from recco.io.table import Table
-from recco.ratings.cells import BadCell, Batch, as_number, is_number, numbers
-from recco.ratings.columns import Columns
+from recco.formats.table import Table
 from recco.ratings.evidence import Guesses
-from recco.ratings.header_words import name_key
 from recco.ratings.roles import ROLES, Roles, find_log
+from recco.tables.cells import BadCell, Batch
+from recco.tables.columns import Columns
+from recco.tables.header_words import name_key
+from recco.tables.numbers import as_number, is_number, numbers
 
 HEADER = ["personid", "movieid", "score", "weight", "modified"]
 

@@ -7,20 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from recco import limits
 from recco.compute.arrays import Floats, Ints
 from recco.errors import ReccoError
-from recco.io import limits
-from recco.io.headers import is_corner, is_header_of_grid
-from recco.io.layout import Kind
-from recco.io.table import Table
+from recco.formats.headers import is_corner, is_header_of_grid
+from recco.formats.layout import Expectation
+from recco.formats.table import Table
+from recco.messages import shown
 from recco.ratings.buffers import Buffer
-from recco.ratings.cells import TEXT, BadCell, Batch, as_texts, is_number, numbers, shown
-from recco.ratings.columns import SAMPLE_ROWS, Columns
-from recco.ratings.header_words import name_key, role_of
+from recco.tables.cells import TEXT, BadCell, Batch, as_texts
+from recco.tables.columns import SAMPLE_ROWS, Columns
+from recco.tables.header_words import name_key, role_of
+from recco.tables.numbers import is_number, numbers
 
 Parser = Callable[[pa.Array], Floats]
 
-GRID = Kind(2, is_header_of_grid, has_row_names=True)
+GRID = Expectation(2, is_header_of_grid, has_row_names=True)
 
 _TOTAL = "(grand)?totals?|sum|mean|average"
 _NAMES = re.compile("name|indexlevel0")

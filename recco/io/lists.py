@@ -11,18 +11,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from recco.errors import ReccoError
+from recco.formats.headers import is_header_of_records, words_above_numbers
+from recco.formats.layout import MAX_TITLE_ROWS, Cells, Expectation
+from recco.formats.paths import PathLike
+from recco.formats.reader import open_table, read_table
+from recco.formats.sources import open_source
+from recco.formats.table import Dialect, Table
 from recco.io.arrays import read_arrays
-from recco.io.headers import is_header_of_records, words_above_numbers
-from recco.io.layout import MAX_TITLE_ROWS, Cells, Kind
-from recco.io.reader import open_table, read_table
-from recco.io.sources import PathLike, open_source
-from recco.io.table import Dialect, Table
-from recco.ratings.cells import as_number, is_blank, is_number, is_word
-from recco.ratings.columns import Columns
-from recco.ratings.header_words import name_key, names_rows, role_of
-from recco.ratings.ids import id_text
 from recco.ratings.roles import find_pair
-from recco.ratings.words import in_digits
+from recco.tables.cells import is_blank
+from recco.tables.columns import Columns
+from recco.tables.header_words import name_key, names_rows, role_of
+from recco.tables.ids import id_text
+from recco.tables.numbers import as_number, is_number, is_word
+from recco.tables.words import in_digits
 
 LABELS = "gnd|y|(true|class)?labels?|class(es)?|targets?|truth|categor(y|ies)|clusters?|groups?"
 _STOCK = ".*(stock|quantity|qty|inventory|onhand|availab).*"
@@ -43,7 +45,7 @@ def read_labels(
             if len(lists) != 1:
                 raise ReccoError(f"{source.name} must hold one list of labels. Call it 'labels'.")
             return as_labels(as_names(lists[0]), source.name)
-        table = read_table(source, Kind(1, _heads_labels), Dialect())
+        table = read_table(source, Expectation(1, _heads_labels), Dialect())
         columns = table.columns
         places = columns.named([LABELS], range(columns.width))
         filled = _filled(columns)
@@ -79,13 +81,13 @@ def _below_titles(cells: list[str], n_rows: int | None) -> list[str]:
 
 def read_ids(path: PathLike, role: str = "item") -> list[str]:
     """Read ids from a file with one a line, a JSON list, or a table's column for that `role`."""
-    with open_table(path, Kind(1, _heads_ids), Dialect()) as table:
+    with open_table(path, Expectation(1, _heads_ids), Dialect()) as table:
         return _ids(table, role)
 
 
 def read_id_filter(path: PathLike, role: str = "item") -> list[str] | pd.DataFrame:
     """Read ids to allow or to exclude: a list for that `role`, or columns user and item."""
-    with open_table(path, Kind(1, _heads_ids), Dialect()) as table:
+    with open_table(path, Expectation(1, _heads_ids), Dialect()) as table:
         if not {"user", "item"} <= set(map(role_of, table.columns.names or ())):
             return _ids(table, role)
         with table.naming_errors():

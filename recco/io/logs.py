@@ -7,24 +7,24 @@ from typing import Any, Unpack
 import pandas as pd
 
 from recco.errors import ReccoError
+from recco.formats.headers import is_header_of_records
+from recco.formats.layout import Expectation
+from recco.formats.paths import PathLike
+from recco.formats.reader import open_tables
+from recco.formats.table import Dialect, Table
 from recco.io import eachmovie
-from recco.io.headers import is_header_of_records
-from recco.io.layout import Kind
-from recco.io.paths import PathLike
-from recco.io.reader import open_tables
-from recco.io.table import Dialect, Table
 from recco.io.wide import WIDE, add_wide
 from recco.ratings import Ratings
-from recco.ratings.cells import Batch
-from recco.ratings.columns import Columns
 from recco.ratings.evidence import Guesses
-from recco.ratings.header_words import role_of
 from recco.ratings.intake import Collector, Rules
 from recco.ratings.queries import query_frame
 from recco.ratings.roles import ROLES, Choice, Roles, find_log, find_query
+from recco.tables.cells import Batch
+from recco.tables.columns import Columns
+from recco.tables.header_words import role_of
 
-LOG = Kind(3, is_header_of_records, member=r"(?i)ratings?\.\w+|u\.data|vote\.txt")
-PAIRS = Kind(2, is_header_of_records)
+LOG = Expectation(3, is_header_of_records, member=r"(?i)ratings?\.\w+|u\.data|vote\.txt")
+PAIRS = Expectation(2, is_header_of_records)
 
 
 def read_ratings(
@@ -85,8 +85,8 @@ def read_ratings(
     chosen = dict(zip(ROLES, choices, strict=True))
     dialect, collector = Dialect(separator, header, encoding, sheet), Collector(**rules)
     files: list[dict[str, Any]] = []
-    kind = WIDE if wide else replace(LOG, min_width=2) if lone_user else LOG
-    for table in open_tables(path, kind, dialect):
+    expected = WIDE if wide else replace(LOG, min_width=2) if lone_user else LOG
+    for table in open_tables(path, expected, dialect):
         if wide:
             add_wide(table, collector, chosen, sum(facts["n_rows"] for facts in files))
         else:

@@ -12,9 +12,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recco import limits
 from recco.compute.arrays import Floats
 from recco.errors import ReccoError
-from recco.io import limits
+from recco.formats.paths import PathLike
+from recco.formats.reader import read_table
+from recco.formats.sources import open_source
+from recco.formats.table import Dialect
 from recco.io.arrays import read_arrays
 from recco.io.grids import GRID, Grid, read_grid
 from recco.io.lists import LABELS, as_labels, as_names, is_list
@@ -28,12 +32,9 @@ from recco.io.output import (
     text_output,
     write_table,
 )
-from recco.io.reader import read_table
-from recco.io.sources import PathLike, open_source
-from recco.io.table import Dialect
-from recco.ratings.cells import BATCH_ROWS, TEXT, as_texts
-from recco.ratings.header_words import name_key
 from recco.ratings.intake import Missing, missing_values
+from recco.tables.cells import BATCH_ROWS, TEXT, as_texts
+from recco.tables.header_words import name_key
 
 # What MATLAB and NumPy files call their variables.
 _VALUES = "fea|x|a|data|features|matrix"

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recco.attributes.conversion import convert, split_header
+from recco.attributes.files import read_raw_table
+from recco.attributes.joining import find_key, row_ids, warn_of_better_key
+from recco.attributes.kinds import TITLE, kind_of
+from recco.attributes.raw_tables import RawTable
 from recco.errors import ReccoError, warn
-from recco.io.attributes import read_raw_table
-from recco.io.sources import PathLike
+from recco.formats.paths import PathLike
+from recco.messages import shown
 from recco.ratings import Ids
-from recco.ratings.cells import as_flags, shown
-from recco.ratings.conversion import convert, split_header
-from recco.ratings.header_words import name_key
-from recco.ratings.joining import find_key, row_ids, warn_of_better_key
-from recco.ratings.kinds import TITLE, kind_of
-from recco.ratings.raw_tables import RawTable
+from recco.tables.cells import as_flags
+from recco.tables.header_words import name_key
 
 _TAGS = "genres?|tags?|categor(y|ies)|class"
 

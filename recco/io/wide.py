@@ -9,17 +9,19 @@ import pyarrow as pa
 
 from recco.compute.arrays import Floats
 from recco.errors import ReccoError
+from recco.formats.headers import is_header_of_grid
+from recco.formats.layout import Cells, Expectation
+from recco.formats.table import Table
 from recco.io.grids import Grid, read_grid
-from recco.io.headers import is_header_of_grid
-from recco.io.layout import Cells, Kind
-from recco.io.table import Table
-from recco.ratings.cells import Batch, in_batches, is_word, option, plain
-from recco.ratings.columns import Columns
-from recco.ratings.header_words import role_of
+from recco.messages import option
 from recco.ratings.intake import Collector
 from recco.ratings.matrix import rated_cells, refuse_other_scale
 from recco.ratings.roles import Choice, Roles
-from recco.ratings.words import in_digits, is_rating
+from recco.tables.cells import Batch, in_batches, plain
+from recco.tables.columns import Columns
+from recco.tables.header_words import role_of
+from recco.tables.numbers import is_word
+from recco.tables.words import in_digits, is_rating
 
 
 def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
@@ -28,7 +30,7 @@ def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
     return is_header_of_grid(in_digits(first) if is_data else first, [*map(in_digits, below)])
 
 
-WIDE = Kind(2, _is_header, has_row_names=True)
+WIDE = Expectation(2, _is_header, has_row_names=True)
 
 
 def add_wide(

@@ -1,10 +1,10 @@
 """Ratings in memory: values, weights, ids, times, the scale, and attributes."""
 
-from recco.ratings.attributes import Attributes
-from recco.ratings.encoding import Encoding
-from recco.ratings.ids import Ids
-from recco.ratings.joining import as_attributes
+from recco.attributes.encoding import Encoding
+from recco.attributes.joining import as_attributes
+from recco.attributes.table import Attributes
 from recco.ratings.log import Ratings
 from recco.ratings.scale import Scale
+from recco.tables.ids import Ids
 
 __all__ = ["Attributes", "Encoding", "Ids", "Ratings", "Scale", "as_attributes"]

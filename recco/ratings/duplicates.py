@@ -7,8 +7,8 @@ import pandas as pd
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.ratings.buffers import Buffer
-from recco.ratings.cells import pieces
-from recco.ratings.times import Times
+from recco.tables.cells import pieces
+from recco.tables.times import Times
 
 POLICIES = ("latest", "mean", "sum", "refuse")
 SORTED_AT_ONCE = 1 << 24

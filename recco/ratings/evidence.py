@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recco.compute.arrays import Floats, Ints
-from recco.ratings.cells import option
+from recco.messages import option
 
 Rows = Mapping[str, Any]
 """The arrays users, items and values, and perhaps weights."""

@@ -1,55 +1,13 @@
-"""Tables in memory: pandas, Polars and Arrow frames, dicts of columns, and rows."""
+"""The columns of a frame that have a role."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from recco.errors import ReccoError
-from recco.ratings.cells import Batch, as_column, in_batches, plain, shown
-from recco.ratings.columns import Columns
-from recco.ratings.header_words import role_of
 from recco.ratings.roles import Roles, find_pair, find_query
-
-
-def frame_columns(frame: Any) -> tuple[Columns, list[Any]]:
-    """A frame's names and first rows, and its columns, which are not copied."""
-    if isinstance(frame, str | os.PathLike):
-        raise ReccoError(
-            f"Expected a table in memory, not {shown(str(frame))}. "
-            "If that is a file, read it with recco.read_ratings first."
-        )
-    if isinstance(frame, pd.DataFrame):
-        indexed = any(role_of(name) and name not in frame for name in frame.index.names if name)
-        frame = frame.reset_index(drop=not indexed, allow_duplicates=True)
-        names, data = list(frame.columns), [column for _, column in frame.items()]
-    elif isinstance(frame, Mapping):
-        names, data = list(frame), [as_column(column) for column in frame.values()]
-    elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
-        if isinstance(frame.schema, Mapping):  # Polars, whose 128-bit integers Arrow lacks
-            frame = frame.cast(
-                {name: str for name, kind in frame.schema.items() if "Int128" in str(kind)}
-            )
-        table = pa.table(frame)
-        names, data = table.column_names, table.columns
-    else:
-        frame = list(frame) if isinstance(frame, Iterator) else frame
-        rows = frame if isinstance(frame, np.ndarray) else np.array(frame, dtype=object)
-        if rows.dtype.names or (rows.ndim == 1 and len(rows) and isinstance(rows[0], Mapping)):
-            return frame_columns(pd.DataFrame(frame))
-        if rows.shape == (0,):
-            rows = rows.reshape(0, 3)
-        if rows.ndim != 2:
-            raise ReccoError(f"Expected a frame, or rows of equal length, not {shown(frame)}.")
-        names, data = [], list(np.asarray(rows).T)
-    if len({len(column) for column in data}) != 1:
-        raise ReccoError("The frame must have columns, all of one length.")
-    if len(data) == 1:
-        raise ReccoError("There is only one column, and users and items need one each.")
-    return Columns.of([str(name) for name in names] or None, data), data
+from recco.tables.cells import Batch, as_column, in_batches, plain
+from recco.tables.frames import frame_columns
 
 
 def frame_batches(data: Sequence[Any], roles: Roles) -> Iterator[tuple[Batch, Roles]]:

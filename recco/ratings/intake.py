@@ -9,32 +9,23 @@ import pandas as pd
 import pyarrow as pa
 
 from recco.compute.arrays import Bools, Floats
-from recco.errors import ReccoError, check_choice, warn
-from recco.ratings.buffers import (
-    Buffer,
-    IdBuffer,
-    Places,
-    Readings,
-    TimeBuffer,
-    TimeClues,
-    compacted,
-)
-from recco.ratings.cells import BadCell, Batch, numbers, option, pieces, shown
+from recco.errors import NoRatings, ReccoError, check_choice, warn
+from recco.messages import option, shown
+from recco.ratings.buffers import Buffer, IdBuffer, Places, compacted
 from recco.ratings.duplicates import POLICIES, Repeats
 from recco.ratings.evidence import Guesses, fixed_within, sampled
-from recco.ratings.ids import Ids
 from recco.ratings.roles import Roles
 from recco.ratings.scale import ScaleLike, as_scale
 from recco.ratings.sentinels import has_unrated_zeros, likely_sentinel, refuse_null_id
-from recco.ratings.times import Times
-from recco.ratings.words import RatingReader
+from recco.ratings.times import Readings, TimeBuffer, TimeClues
+from recco.tables.cells import BadCell, Batch, pieces
+from recco.tables.ids import Ids
+from recco.tables.numbers import numbers
+from recco.tables.times import Times
+from recco.tables.words import RatingReader
 
 Missing = float | Iterable[float] | None
 """The values that stand for "no rating"."""
-
-
-class NoRatings(ReccoError):
-    """An input that is sound but empty, which a caller who adds a day's ratings may let pass."""
 
 
 class Rules(TypedDict, total=False):

@@ -10,19 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from recco.attributes.encoding import Encoding
+from recco.attributes.joining import as_attributes
+from recco.attributes.table import Attributes
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.compute.covariates import Covariates
 from recco.compute.ragged import find
 from recco.compute.triples import Triples, is_sorted
 from recco.errors import ReccoError
-from recco.ratings.attributes import Attributes
-from recco.ratings.cells import Batch, as_column, in_batches, option, pieces
-from recco.ratings.encoding import Encoding
+from recco.messages import option
 from recco.ratings.evidence import Guesses
-from recco.ratings.frames import frame_columns
-from recco.ratings.ids import Ids
 from recco.ratings.intake import Collector, Intake, Rules, missing_values
-from recco.ratings.joining import as_attributes
 from recco.ratings.matrix import (
     as_matrix,
     axis_ids,
@@ -33,10 +31,11 @@ from recco.ratings.matrix import (
 )
 from recco.ratings.roles import ROLES, Choice, Roles, find_log
 from recco.ratings.scale import Scale
-from recco.ratings.times import TIME, Times, as_days
-
-DAY = 86_400e6
-"""In the unit of TIME."""
+from recco.tables.cells import Batch, as_column, in_batches, pieces
+from recco.tables.frames import frame_columns
+from recco.tables.ids import Ids
+from recco.tables.times import DAY as DAY
+from recco.tables.times import Times, as_days, from_days
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -332,7 +331,7 @@ class Ratings:
         item_ids, items = _drop_unused(self.item_ids, cells.columns)
         return Ratings(
             *(user_ids, item_ids, users, items, cells.values, cells.weights),
-            times=None if cells.times is None else (cells.times * DAY).round().astype(TIME),
+            times=None if cells.times is None else from_days(cells.times),
             declared_scale=self.scale,
             intake=Intake(order_only=self.intake.order_only),
             user_attributes=self.user_attributes,

@@ -9,10 +9,11 @@ from scipy import sparse
 
 from recco.compute.arrays import Floats, Ints
 from recco.errors import ReccoError
-from recco.ratings.cells import BadCell, as_column, option, plain, shown
-from recco.ratings.header_words import role_of
-from recco.ratings.ids import Ids
-from recco.ratings.words import RatingReader
+from recco.messages import option, shown
+from recco.tables.cells import BadCell, as_column, plain
+from recco.tables.header_words import role_of
+from recco.tables.ids import Ids
+from recco.tables.words import RatingReader
 
 SAMPLED_USERS = 2000
 

@@ -7,12 +7,16 @@ import pandas as pd
 
 from recco.compute.arrays import Floats
 from recco.errors import ReccoError, warn
-from recco.ratings.buffers import IdBuffer, Places, TimeBuffer, TimeClues
-from recco.ratings.cells import Batch, is_word, shown
-from recco.ratings.frames import frame_batches, frame_columns
-from recco.ratings.ids import Ids
+from recco.messages import shown
+from recco.ratings.buffers import IdBuffer, Places
+from recco.ratings.frames import frame_batches
 from recco.ratings.roles import Roles, find_query
-from recco.ratings.times import as_days, as_seconds
+from recco.ratings.times import TimeBuffer, TimeClues
+from recco.tables.cells import Batch
+from recco.tables.frames import frame_columns
+from recco.tables.ids import Ids
+from recco.tables.numbers import is_word
+from recco.tables.times import as_days, as_seconds
 
 
 def query_frame(

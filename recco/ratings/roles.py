@@ -13,10 +13,12 @@ import pandas as pd
 import pyarrow as pa
 
 from recco.errors import ReccoError
-from recco.ratings.cells import Batch, as_number, is_number, option
-from recco.ratings.columns import Columns
+from recco.messages import option
 from recco.ratings.evidence import Guesses, is_constant_within
-from recco.ratings.header_words import (
+from recco.tables.cells import Batch
+from recco.tables.columns import Columns
+from recco.tables.dates import joined
+from recco.tables.header_words import (
     AVERAGES,
     COUNTS,
     CREATED,
@@ -28,7 +30,7 @@ from recco.ratings.header_words import (
     UPDATED,
     role_of,
 )
-from recco.ratings.times import joined
+from recco.tables.numbers import as_number, is_number
 
 Choice = str | int | None
 """A column's name, or its number from 1. "none" switches off a column that would be found."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.errors import ReccoError
-from recco.ratings.cells import is_blank, pieces, shown
+from recco.messages import shown
 from recco.ratings.evidence import Rows, sampled
-from recco.ratings.ids import Ids
+from recco.tables.cells import is_blank, pieces
+from recco.tables.ids import Ids
 
 MIN_ZEROS = 30
 """Fewer zeros show no behaviour."""

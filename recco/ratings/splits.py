@@ -9,7 +9,7 @@ from recco.compute.arrays import Bools, Seed, generator
 from recco.compute.triples import cell_order
 from recco.errors import ReccoError, check_count
 from recco.ratings.log import Ratings
-from recco.ratings.times import Times
+from recco.tables.times import Times
 
 Split = tuple[Ratings, Ratings]
 """(train, test). The training side knows neither the ids nor the values of the test side."""

@@ -1,166 +1,122 @@
-"""When each rating was given: dates in the usual spellings, or numbers that give only the order."""
+"""A log's column of times, which can be understood only when all of it has been seen."""
 
-import re
-from contextlib import suppress
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from recco.compute.arrays import Bools, Floats
-from recco.ratings.cells import BLANKS, TEXT, as_flags, as_number, is_number, pieces
+from recco.compute.arrays import Bools
+from recco.errors import check_choice
+from recco.messages import option, shown
+from recco.ratings.buffers import Buffer, Places
+from recco.ratings.roles import Roles
+from recco.tables.cells import Batch, as_texts
+from recco.tables.dates import DATE_ORDERS, ends_with_year, make_dates, read_times, span_of
+from recco.tables.times import TIME, Times
+from recco.tables.times import as_days as as_days
 
-Times = NDArray[np.datetime64]
-
-TIME = np.dtype("datetime64[us]")
-DATE_ORDERS = ("month-first", "day-first")
-
-FIRST_UNIX_TIME = 1e8
-"""March 1973. Smaller numbers count something other than seconds since 1970."""
-SPREADSHEET_DAYS = (29_221, 54_789)
-"""1980 to 2050, as spreadsheets number days."""
-
-_EPOCH, _SPREADSHEET_EPOCH = np.datetime64(0, "us"), np.datetime64("1899-12-30", "us")
-_PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-# 2024-03-05, 5/3/24 or 5 Mar 2024, and March 5, 2024; but no ISBN or IP address.
-_DATE = re.compile(
-    r"(?i)(\d{4}[/.-]\d\d?[/.-]\d\d?|\d\d?[/. -]+(\d\d?|[^\W\d]{3,9})[/., -]+\d{2,4}"
-    r"|(\w+,? )?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\S* +\d\d?,? .*\d{4})(?![\d.-])"
-)
-_DAY_AND_MONTH = re.compile(r"([0-9]{1,2})([/.-]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})")
-_HAS_YEAR = re.compile(r".*[0-9]{4}.*|[0-9]{1,2}[ /-][a-z]{3,9}[ /-][0-9]{2}", re.IGNORECASE)
-# The year may follow the clock, as in "Tue Mar 5 09:22:08 2024".
-_DAY_AND_CLOCK = (
-    r"(?s)^(?P<day>.*?)(?:[T, ]+(?P<clock>[0-9]{1,2}:[0-9]{2}.*?)(?P<year> [0-9]{4})?)?$"
-)
+FIRST_TIMES = 1000
+"""So many of a column's first times show whether they are numbers such as 25012024."""
 
 
-def as_days(times: Times) -> Floats:
-    """Days since 1970, as engines take times. A blank is NaN."""
-    return np.asarray(times, TIME).view("m8[us]") / np.timedelta64(1, "D")  # with one allocation
+class Readings(NamedTuple):
+    """What a column of times may mean."""
+
+    possible: list[Times]
+    doubt: str | None = None
+    """Why there is not just one reading, and the cure."""
+    are_dates: bool = False
+    """False where at most the order is known."""
 
 
-def as_seconds(times: Times) -> Floats:
-    """Seconds since 1970. Times that give only an order are stored as so many seconds."""
-    return (times - _EPOCH) / np.timedelta64(1, "s")
+class TimeClues(NamedTuple):
+    """All that some rows say about how to read their column of times.
 
-
-def looks_like_time(cell: str) -> bool:
-    """Whether a cell is a date, a number such as 20240131, or a Unix time."""
-    if is_number(cell):
-        is_packed = re.fullmatch("(19|20)[0-9]{2}(0[1-9]|1[0-2])[0-3][0-9]", cell.strip())
-        return bool(is_packed) or as_number(cell) >= FIRST_UNIX_TIME
-    return _DATE.match(cell.strip()[:100]) is not None
-
-
-def span_of(*parts: Times) -> Times:
-    """The earliest and the latest of some times; NaT if all are blank."""
-    ends = [end.reduce(part) for part in parts if len(part) for end in (np.fmin, np.fmax)]
-    return np.array([end.reduce(ends) for end in (np.fmin, np.fmax) if ends], TIME)
-
-
-def make_dates(times: Times, span: Times, day_numbers: bool = True) -> bool:
-    """Say whether a column holds dates, and if so turn the day numbers of `times` into dates.
-
-    Only the whole column's `span` tells a spreadsheet's day numbers from a counter that passes
-    through them.
+    Parts of a table that are read apart pool their clues, and so are read as the whole would be.
     """
-    low, high = as_seconds(span)
-    first, last = SPREADSHEET_DAYS
-    if max(-low, high) < FIRST_UNIX_TIME and not (day_numbers and first <= low <= high <= last):
-        return False
-    for piece in pieces(times) if low <= last else ():
-        numbers = as_seconds(piece)
-        are_days = (numbers >= first) & (numbers <= last)
-        piece[are_days] = _SPREADSHEET_EPOCH + (numbers[are_days] * 86_400).round().astype("m8[s]")
-        piece[(numbers == 0) | (numbers == -1)] = "NaT"  # what exports write for "unknown"
-    return True
 
+    doubt: str | None = None
+    """Why the column cannot be used, whatever it holds."""
+    ruled_out: tuple[str, str] = ("", "")
+    """For each of DATE_ORDERS, a cell that cannot be read in that order."""
+    ambiguous: str = ""
+    """A cell that the two orders read differently."""
+    first: Times = np.empty(0, TIME)
+    span: Times = np.empty(0, TIME)
 
-def ends_with_year(times: Times) -> bool:
-    """Whether all were numbers such as 25012024, whose order is not that of their dates."""
-    heads, years = np.divmod(times.astype("datetime64[s]").astype(np.int64), 10_000)
-    return bool(((heads > 100) & (heads <= 3112) & (years >= 1970) & (years < 2100)).all())
-
-
-def joined(columns: list[pa.Array], between: str) -> pa.Array:
-    """Join the parts of a time that have a column each."""
-    texts = (column.cast(TEXT).fill_null("") for column in columns)
-    return pc.binary_join_element_wise(*texts, pa.scalar(between, TEXT))
-
-
-def read_times(column: pa.Array, order: str | None) -> tuple[dict[str, Times], Bools]:
-    """The times under each order of day and month (NaT if there is none), and the filled cells."""
-    if column.type == TEXT and (typed := _as_numbers_or_iso(column)) is None:
-        texts = pc.utf8_trim_whitespace(column.fill_null(""))
-        filled = ~as_flags(pc.is_in(pc.utf8_lower(texts), pa.array(BLANKS, TEXT)))
-        texts = pc.if_else(
-            filled, pc.replace_substring_regex(texts, r"^(\d+),(\d+)$", r"\1.\2"), None
+    def followed_by(self, later: TimeClues) -> TimeClues:
+        return TimeClues(
+            self.doubt or later.doubt,
+            (self.ruled_out[0] or later.ruled_out[0], self.ruled_out[1] or later.ruled_out[1]),
+            self.ambiguous or later.ambiguous,
+            np.append(self.first, later.first[: FIRST_TIMES - len(self.first)]),
+            span_of(self.span, later.span),
         )
-        if (typed := _as_numbers_or_iso(texts)) is None:
-            return _spelt_out(texts.fill_null(""), order), filled
-    times, filled = _typed(typed if column.type == TEXT else column)
-    return dict.fromkeys([order] if order else DATE_ORDERS, times), filled
 
 
-def _as_numbers_or_iso(texts: pa.Array) -> pa.Array | None:
-    for kind in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
-        with suppress(pa.ArrowInvalid):
-            texts[:8].cast(kind)  # a cast goes through every cell before it fails
-            return texts.cast(kind)
-    return None
+class TimeBuffer:
+    """Holds the times under each order of day and month, until a cell rules that order out."""
 
+    def __init__(self, places: Places, order: str | None, role: str = "time") -> None:
+        check_choice("dates", order, (None, *DATE_ORDERS))
+        self._places, self._order, self._role = places, order, role
+        self._first = Buffer(TIME)
+        self._day_first: list[tuple[int, Times]] = []  # only the batches where it differs
+        self.clues = TimeClues()
 
-def _typed(column: pa.Array) -> tuple[Times, Bools]:
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        return column.to_numpy(zero_copy_only=False).astype(TIME), as_flags(column.is_valid())
-    try:
-        counts = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    except pa.ArrowException:
-        return np.full(len(column), "NaT", TIME), as_flags(column.is_valid())
-    digits = f"{np.fmax.reduce(counts, initial=0):.0f}"
-    if len(digits) in _PACKED and digits.startswith(("19", "20")):
-        codes, distinct = pd.factorize(counts, use_na_sentinel=False)
-        times = _parsed([f"{count:.0f}" for count in distinct], _PACKED[len(digits)])[codes]
-        if 2 * np.count_nonzero(~np.isnat(times)) > np.count_nonzero(counts > 0):
-            return times, counts > 0
-    # Seconds since 1970, or by their size milli-, micro- or nanoseconds.
-    size = np.abs(counts)
-    unit = np.select(
-        [size < 1e11, size < 1e14, size < 1e17, size < 1e19], [1e6, 1e3, 1, 1e-3], np.nan
-    )
-    return (counts * unit).round().astype(TIME), ~np.isnan(counts)
+    def add(self, batch: Batch, roles: Roles) -> None:
+        """Take the times, if it has any, of the batch that `places` got last."""
+        self.clues = self.clues.followed_by(TimeClues(roles.time_doubt))
+        if self._role not in roles.labels:
+            return
+        column, order = roles.cells(batch, self._role), self._order or roles.dates
+        n_before = self._places.n_rows - len(batch)
 
+        def quote(flags: Bools) -> str:
+            if not flags.any():
+                return ""
+            index = int(flags.argmax())
+            cell = as_texts(column[index : index + 1])[0]
+            return f"{shown(cell)} ({self._places.of(n_before + index)})"
 
-def _spelt_out(texts: pa.Array, order: str | None) -> dict[str, Times]:
-    """Days and clock times are few, so each distinct one is parsed once."""
-    parts = pc.extract_regex(texts, _DAY_AND_CLOCK)
-    days = joined([parts.field("day"), parts.field("year")], "").dictionary_encode()
-    clocks = parts.field("clock").dictionary_encode()
-    on_day_zero = [f"1970-01-01 {clock[:40] or '0:00'}" for clock in clocks.dictionary.to_pylist()]
-    since_midnight = (_parsed(on_day_zero) - _EPOCH)[clocks.indices.to_numpy()]
-    readings = {}
-    for tried in [order] if order else DATE_ORDERS:
-        distinct = [_year_first(text, tried, order is None) for text in days.dictionary.to_pylist()]
-        readings[tried] = _parsed(distinct)[days.indices.to_numpy()] + since_midnight
-    return readings
+        readings, filled = read_times(column, order)
+        month_first, day_first = (readings[order or tried] for tried in DATE_ORDERS)
+        self._first.pad(n_before, "NaT")
+        self._first.add(month_first)
+        if ambiguous := quote(month_first.view(np.int64) != day_first.view(np.int64)):
+            self._day_first.append((n_before, day_first))
+        ruled_out = quote(filled & np.isnat(month_first)), quote(filled & np.isnat(day_first))
+        span = span_of(month_first, day_first) if ambiguous else span_of(month_first)
+        own = TimeClues(None, ruled_out, ambiguous, month_first, span)
+        self.clues = self.clues.followed_by(own)
 
-
-def _year_first(text: str, order: str, guessing: bool) -> str:
-    """A day as pandas cannot misread it: it would swap day and month to suit each cell."""
-    if not (found := _DAY_AND_MONTH.fullmatch(text)):
-        return text if len(text) < 40 and _HAS_YEAR.fullmatch(text) else ""
-    month, mark, day, year = found.groups()
-    if order == "day-first" or (guessing and mark == "."):
-        month, day = day, month
-    if int(month) > 12 or (guessing and mark == "-" and len(year) == 2):
-        return ""  # 24-03-05 may as well start with the year
-    century = "" if len(year) == 4 else "19" if year >= "69" else "20"
-    return f"{century}{year}-{month}-{day}"
-
-
-def _parsed(texts: list[str], form: str = "mixed") -> Times:
-    stamps = pd.to_datetime(texts, format=form, utc=True, errors="coerce")
-    return stamps.tz_localize(None).to_numpy().astype(TIME)
+    def take(self, day_numbers: bool = True, clues: TimeClues | None = None) -> Readings:
+        """Hand over the times. If they are part of a table, give the `clues` of all of it."""
+        clues = clues or self.clues
+        if clues.doubt or not len(self._first):
+            return Readings([], clues.doubt)
+        self._first.pad(self._places.n_rows, "NaT")
+        month_first = self._first.take()
+        against = ("numbers such as 05032024",) * 2 if ends_with_year(clues.first) else None
+        against_month_first, against_day_first = against or clues.ruled_out
+        if against_month_first and against_day_first:
+            cells = " and ".join(dict.fromkeys([against_month_first, against_day_first]))
+            return Readings(
+                [],
+                f"No one way of writing dates fits {cells}. Write times as 2024-03-05 14:30, "
+                f"or ignore them with {option('time_column', 'none')}.",
+            )
+        possible = [] if against_month_first else [month_first]
+        if clues.ambiguous and not against_day_first:
+            possible.append(month_first.copy())
+            for start, times in self._day_first:
+                possible[-1][start : start + len(times)] = times
+        if np.isnat(np.fmax.reduce(possible[0])):
+            return Readings([])
+        doubt = (
+            f"The date {clues.ambiguous} may start with the day or with the month. "
+            f"Pass {option('dates', 'day-first')} or month-first."
+        )
+        are_dates = [make_dates(times, clues.span, day_numbers) for times in possible]
+        return Readings(possible, doubt if possible[1:] else None, are_dates == [True])

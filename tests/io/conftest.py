@@ -1,6 +1,6 @@
 import pytest
 
-from recco.io import delimited
+from recco.formats import delimited
 
 
 @pytest.fixture(autouse=True)

@@ -19,12 +19,12 @@ from scipy import io as scipy_io
 from scipy import sparse
 
 from recco import ReccoError, ReccoWarning, read_ratings, read_titles
-from recco.io import decoding
+from recco.formats import decoding
+from recco.formats.reader import open_table
+from recco.formats.table import Dialect
 from recco.io.lists import read_ids
 from recco.io.logs import LOG, read_pairs
 from recco.io.matrices import read_labels, read_matrix
-from recco.io.reader import open_table
-from recco.io.table import Dialect
 
 N_MUTATIONS = int(os.environ.get("RECCO_MUTATIONS", 40))
 

@@ -13,8 +13,7 @@ import pandas as pd
 import pytest
 from scipy import io as scipy_io
 
-from recco import ReccoError
-from recco.io import limits
+from recco import ReccoError, limits
 from recco.io.matrices import read_matrix
 
 CAPPED = """

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from recco import ReccoError, read_ratings
-from recco.io import decoding
+from recco.formats import decoding
 from recco.io.logs import read_pairs
 
 ROWS = [["zoë", "Léon", 4.5], ["zoë", "Run, Run", 0.0], ["042", "Léon", 2.0], ["NA", "42", 3.0]]

@@ -13,7 +13,7 @@ from pyarrow import fs
 from scipy import io as scipy_io
 
 from recco import ReccoError, read_ratings, read_titles
-from recco.io import paths
+from recco.formats import paths
 from recco.io.lists import read_id_filter, read_ids
 from recco.io.matrices import read_matrix
 from recco.io.output import check_output

@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recco import Ratings, ReccoError, ReccoWarning, read_attributes
-from recco.ratings import Attributes, Encoding, as_attributes, conversion, raw_tables
+from recco.attributes import conversion, raw_tables
+from recco.ratings import Attributes, Encoding, as_attributes
 
 SENTENCES = [
     "A tale of salt, sea and war",

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from recco import ReccoError, read_attributes
-from recco.ratings import Encoding, encoding, terms
+from recco.attributes import encoding, terms
+from recco.ratings import Encoding
 
 
 def table(**columns):

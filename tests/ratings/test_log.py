@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from recco import Ratings, ReccoError, Scale
-from recco.ratings import buffers, cells, duplicates
+from recco.ratings import buffers, duplicates
 from recco.ratings.frames import pair_columns
+from recco.tables import cells
 
 ROWS = [["0", "0", 0.0], ["0", "2", 0.1], ["1", "1", 4.0]]
 COLUMNS = {"user": [0, 0, 1], "item": [0, 2, 1], "rating": [0, 0.1, 4]}

@@ -6,8 +6,8 @@ import pytest
 
 from recco import Ratings, ReccoError, ReccoWarning
 from recco.io.logs import read_pairs
-from recco.ratings import cells
 from recco.ratings.queries import query_days
+from recco.tables import cells
 
 MOMENT = "2024-03-25T14:05:00"
 

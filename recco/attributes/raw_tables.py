@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from recco.attributes.conversion import convert, lists_of
+from recco.attributes.kinds import kind_of
 from recco.compute.arrays import Ints
 from recco.errors import ReccoError
-from recco.ratings.cells import TEXT, as_column, plain, shown
-from recco.ratings.conversion import convert, lists_of
-from recco.ratings.kinds import kind_of
+from recco.messages import shown
+from recco.tables.cells import TEXT, as_column, plain
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000

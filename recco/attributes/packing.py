@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recco.attributes.conversion import lengths, lists_of
 from recco.compute.arrays import Ints
 from recco.errors import ReccoError
-from recco.ratings.cells import TEXT
-from recco.ratings.conversion import lengths, lists_of
+from recco.tables.cells import TEXT
 
 Arrays = dict[str, NDArray[Any]]
 

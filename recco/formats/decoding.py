@@ -8,10 +8,10 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
+from recco import limits
 from recco.errors import ReccoError
-from recco.io import limits
-from recco.io.sources import Source
-from recco.ratings.cells import option
+from recco.formats.sources import Source
+from recco.messages import option
 
 BLOCK_CHARACTERS = 1 << 22
 

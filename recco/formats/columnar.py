@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from recco import limits
 from recco.errors import ReccoError
-from recco.io import limits
-from recco.io.sources import Source, any_error_is_damage
-from recco.io.table import Table
-from recco.ratings.cells import BATCH_ROWS, Batch, plain
-from recco.ratings.columns import SAMPLE_ROWS, Columns
+from recco.formats.sources import Source, any_error_is_damage
+from recco.formats.table import Table
+from recco.tables.cells import BATCH_ROWS, Batch, plain
+from recco.tables.columns import SAMPLE_ROWS, Columns
 
 CELLS_PER_BATCH = 4 * BATCH_ROWS
 

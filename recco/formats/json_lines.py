@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from recco import limits
 from recco.errors import ReccoError
-from recco.io import limits
-from recco.io.layout import Kind, table_of
-from recco.io.table import Row, Table, batch_of, extent
-from recco.ratings.cells import Batch
-from recco.ratings.columns import SAMPLE_ROWS, Columns
+from recco.formats.layout import Expectation, table_of
+from recco.formats.table import Row, Table, batch_of, extent
+from recco.tables.cells import Batch
+from recco.tables.columns import SAMPLE_ROWS, Columns
 
 Record = tuple[int, Any]
 
@@ -20,7 +20,7 @@ _decode = json.JSONDecoder(strict=False).decode
 
 
 def json_table(
-    name: str, blocks: Iterator[str], kind: Kind, is_array: bool, facts: dict[str, Any]
+    name: str, blocks: Iterator[str], expected: Expectation, is_array: bool, facts: dict[str, Any]
 ) -> Table:
     records: Iterator[Record] = _lines(name, blocks, facts)
     facts["format"], unit = ("JSON", "record") if is_array else ("JSON Lines", "line")
@@ -34,7 +34,7 @@ def json_table(
         rows = [
             (n, [*map(_text, r if isinstance(r, list) else [r])]) for n, r in chain(first, records)
         ]
-        return table_of(name, [row for row in rows if extent(row[1])], kind, None, facts, unit)
+        return table_of(name, [row for row in rows if extent(row[1])], expected, None, facts, unit)
 
     def folded(number: int, record: Any) -> dict[str, Any]:
         if not isinstance(record, dict):

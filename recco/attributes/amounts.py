@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recco.compute.arrays import Floats
-from recco.ratings.cells import MAX_MAGNITUDE, TEXT, as_flags
+from recco.tables.cells import TEXT, as_flags
+from recco.tables.numbers import MAX_MAGNITUDE
 
 _AMOUNT = (
     r"^(?P<sign>[+-]?)(?P<before>(?:[a-z]{0,2}\p{Sc}|usd|eur|gbp|chf|jpy|inr|rs\.?)?) ?"

@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from recco.compute.arrays import Floats
-from recco.ratings.cells import TEXT, BadCell, as_number, folded, is_number, numbers, shown
+from recco.messages import shown
+from recco.tables.cells import TEXT, BadCell
+from recco.tables.numbers import as_number, folded, is_number, numbers
 
 MAX_SPELLINGS = 2000
 """A column with more distinct cells holds plain numbers, or no ratings."""

@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from recco.errors import ReccoError
-from recco.io import limits
-from recco.io.layout import Kind, named_header, table_of
-from recco.io.sources import Source, any_error_is_damage, open_zip
-from recco.io.table import Dialect, Row, Table, extent
-from recco.ratings.cells import Batch, option
-from recco.ratings.intake import NoRatings
+from recco import limits
+from recco.errors import NoRatings, ReccoError
+from recco.formats.layout import Expectation, named_header, table_of
+from recco.formats.sources import Source, any_error_is_damage, open_zip
+from recco.formats.table import Dialect, Row, Table, extent
+from recco.messages import option
+from recco.tables.cells import Batch
 
 Sheet = tuple[list[Row], list[tuple[int, int]]]
 """The rows that are not empty, and the row and place of each formula that has no value."""
@@ -27,13 +27,13 @@ _UNCALCULATED = re.compile(
 )
 
 
-def sheet_table(source: Source, kind: Kind, dialect: Dialect) -> Table:
+def sheet_table(source: Source, expected: Expectation, dialect: Dialect) -> Table:
     with any_error_is_damage(source.name):
         source.stream.seek(0)
         book = CalamineWorkbook.from_filelike(source.stream)
         title, (rows, formulas) = _choose(book, source, dialect.sheet)
     facts = {"format": "spreadsheet", "sheet": title}
-    table = table_of(source.name, rows, kind, dialect.header, facts, "row")
+    table = table_of(source.name, rows, expected, dialect.header, facts, "row")
     read = table.batches
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:

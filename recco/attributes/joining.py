@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recco import hooks
+from recco.attributes.conversion import TYPES, Kind, convert, lost_cells, split_header
+from recco.attributes.files import read_raw_table
+from recco.attributes.kinds import TITLE, kind_of
+from recco.attributes.raw_tables import RawTable, attribute_columns, from_frame
+from recco.attributes.table import Attributes
 from recco.compute.arrays import UNKNOWN, Ints
-from recco.errors import ReccoError, check_choice, warn
-from recco.ratings.attributes import Attributes
-from recco.ratings.cells import TEXT, BadCell, shown
-from recco.ratings.columns import Columns
-from recco.ratings.conversion import TYPES, Kind, convert, lost_cells, split_header
-from recco.ratings.header_words import name_key, names_rows, role_of
-from recco.ratings.ids import Ids
-from recco.ratings.intake import NoRatings
-from recco.ratings.kinds import TITLE, kind_of
-from recco.ratings.raw_tables import RawTable, attribute_columns, from_frame
+from recco.errors import NoRatings, ReccoError, check_choice, warn
+from recco.messages import shown
+from recco.tables.cells import TEXT, BadCell
+from recco.tables.columns import Columns
+from recco.tables.header_words import name_key, names_rows, role_of
+from recco.tables.ids import Ids
 
 MIN_JOINED = 0.1
 """The share of the table's ids or of the log's, whichever are fewer, that must be in both.
@@ -49,7 +49,7 @@ def as_attributes(
             _check_join(source.ids, rated, noun, source.source.get("file", "The table"))
         return source
     if isinstance(source, str | os.PathLike):
-        source = hooks.read_attribute_file(source, noun)
+        source = read_raw_table(source, noun)
     table = source if isinstance(source, RawTable) else from_frame(source, noun)
     kinds = kinds or {}
     if id_column is None:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recco.ratings.cells import TEXT, as_flags
-from recco.ratings.conversion import lists_of
-from recco.ratings.kinds import kind_of
-from recco.ratings.raw_tables import RawTable
+from recco.attributes.conversion import lists_of
+from recco.attributes.kinds import kind_of
+from recco.attributes.raw_tables import RawTable
+from recco.tables.cells import TEXT, as_flags
 
 # A layout is known by its cells: the header of each column, and what nearly all of its cells match.
 _ANY, _WHOLE, _FLAG, _SEX = ".*", "[0-9]*", "0|-?1", "[MF]?"

@@ -12,10 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recco.attributes.amounts import amounts, bounded
 from recco.compute.arrays import Ints
-from recco.ratings.amounts import amounts, bounded
-from recco.ratings.cells import BLANKS, MAX_MAGNITUDE, TEXT, BadCell, as_flags, option, shown
-from recco.ratings.times import Times, read_times
+from recco.messages import option, shown
+from recco.tables.cells import BLANKS, TEXT, BadCell, as_flags
+from recco.tables.dates import read_times
+from recco.tables.numbers import MAX_MAGNITUDE
+from recco.tables.times import Times
 
 Kind = Literal["category", "tags", "number", "date", "text", "vector"]
 

@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from recco.errors import ReccoError
-from recco.io.layout import MAX_TITLE_ROWS, Kind, named_header, usual
-from recco.ratings.cells import TEXT, is_number, option, plain
-from recco.ratings.header_words import role_of
+from recco.formats.layout import MAX_TITLE_ROWS, Expectation, named_header, usual
+from recco.messages import option
+from recco.tables.cells import TEXT, plain
+from recco.tables.header_words import role_of
+from recco.tables.numbers import is_number
 
 SEPARATORS = ("::", "\t", ";", ",", "|")
 """Where several split the lines equally well, the first wins: `a;b;4,5` has a decimal comma."""
@@ -118,9 +120,9 @@ def _standard_field(found: re.Match[str]) -> str:
     return found["start"] + field.replace("\n", STRAY if found["end"] else BREAK)
 
 
-def find_syntax(lines: list[str], separator: str | None, kind: Kind) -> Syntax:
+def find_syntax(lines: list[str], separator: str | None, expected: Expectation) -> Syntax:
     """From a text's first lines that are not blank, unless the separator is given."""
-    separator = _find_separator(lines, kind) if separator is None else separator
+    separator = _find_separator(lines, expected) if separator is None else separator
     separator = SEPARATOR_NAMES.get(separator, separator)
     if not re.fullmatch('[^"\r\n\0]+', separator):
         raise ReccoError(f"{separator!r} cannot be the {option('separator')}. Try ';' or tab.")
@@ -129,22 +131,24 @@ def find_syntax(lines: list[str], separator: str | None, kind: Kind) -> Syntax:
     return Syntax(separator, quotes=not is_unquoted and separator != "::")
 
 
-def _find_separator(lines: list[str], kind: Kind) -> str:
+def _find_separator(lines: list[str], expected: Expectation) -> str:
     def merit(separator: str) -> tuple[bool, bool, float]:
         syntax = Syntax(separator, separator != "::")
         rows = syntax.standard("".join(lines)).split("\n")[:-1]
         width = usual(widths := syntax.widths(rows) or [1])
         share = widths.count(width) / len(widths) if width > 1 else 0
         top = [row[:2000].replace('"', "").split(syntax.delimiter) for row in rows[:MAX_TITLE_ROWS]]
-        return named_header(top) is not None, width >= kind.min_width and share >= 0.5, share
+        return named_header(top) is not None, width >= expected.min_width and share >= 0.5, share
 
     merits = {mark: merit(mark) for mark in SEPARATORS if any(mark in line for line in lines)}
     best = max(merits, key=merits.__getitem__, default=",")
     has_header, fits, _ = merits.get(best, (False, False, 0))
     if has_header or fits:
         return best
-    if kind.min_width == 1 and lines and role_of(lines[0]) and best not in lines[0]:
+    if expected.min_width == 1 and lines and role_of(lines[0]) and best not in lines[0]:
         return "\x1f"  # a list under its header, whose ids may hold any separator
     # Spaces come last, since titles and labels hold them too.
-    splits_words = kind.min_width > 1 or all(map(is_number, "".join(lines[1:] or lines).split()))
+    splits_words = expected.min_width > 1 or all(
+        map(is_number, "".join(lines[1:] or lines).split())
+    )
     return " " if splits_words and merit(" ") > merits.get(best, (False, False, 0)) else best

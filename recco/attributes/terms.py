@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from recco.ratings.cells import TEXT
+from recco.tables.cells import TEXT
 
 Analyzer = Callable[[str], list[str]]
 

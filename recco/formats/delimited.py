@@ -10,34 +10,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recco import limits
 from recco.compute.arrays import Bools, Ints
 from recco.errors import ReccoError
-from recco.io import limits
-from recco.io.dialects import BREAK, STRAY, Syntax, find_syntax
-from recco.io.layout import Kind, find_layout, named_header, usual
-from recco.io.table import Dialect, Row, Table, extent, wrong_width
-from recco.ratings.cells import Batch, as_flags, is_word
-from recco.ratings.columns import SAMPLE_ROWS
+from recco.formats.dialects import BREAK, STRAY, Syntax, find_syntax
+from recco.formats.layout import Expectation, find_layout, named_header, usual
+from recco.formats.table import Dialect, Row, Table, extent, wrong_width
+from recco.tables.cells import Batch, as_flags
+from recco.tables.columns import SAMPLE_ROWS
+from recco.tables.numbers import is_word
 
 MIN_LINES = 100
 """Arrow pays for each column of each block, so the blocks of a very wide table are joined."""
 
 
 def delimited_table(
-    name: str, blocks: Iterator[str], kind: Kind, dialect: Dialect, facts: dict[str, Any]
+    name: str, blocks: Iterator[str], expected: Expectation, dialect: Dialect, facts: dict[str, Any]
 ) -> Table:
     blocks = _joined(blocks)
     head, separator, first_line = next(blocks, "\n"), dialect.separator, 1
     if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', head):  # a hint to Excel
         separator, first_line, head = separator or declared[1], 2, head[declared.end() :]
     sample = list(islice(filter(str.strip, io.StringIO(head)), SAMPLE_ROWS))
-    syntax, origin = find_syntax(sample, separator, kind), f"{name}, line"
+    syntax, origin = find_syntax(sample, separator, expected), f"{name}, line"
     if syntax.separator == " ":  # the words of a comment would pass for a row
         head = _without_comments(head)
     texts = _standard(chain([head], blocks), syntax, origin, first_line)
     head, head_lines = next(texts, ("", np.array([first_line])))
     rows = _first_rows(head, head_lines, syntax, name)
-    layout, first = find_layout(rows, kind, dialect.header, name)
+    layout, first = find_layout(rows, expected, dialect.header, name)
     # The fields outnumber the columns where lines end with a separator.
     width, n_fields = layout.width, max(layout.width, usual([len(cells) for _, cells in rows]))
     data_line = int(rows[first][0] if rows[first:] else head_lines[-1])
@@ -54,7 +55,7 @@ def delimited_table(
         if kept.strip() in ("", '""') or n_filled <= width <= count:
             return kept + mark * (n_fields - n_filled)
         *cells, last = row.split(mark, width - 1)
-        is_loose = kind.has_loose_text and '"' not in row and not any(map(is_word, cells[1:]))
+        is_loose = expected.has_loose_text and '"' not in row and not any(map(is_word, cells[1:]))
         if count > width and is_loose:
             return mark.join([*cells, f'"{last}"']) + mark * (n_fields - width)
         raise wrong_width(f"{origin} {line}", count if count < width else n_filled, width)

@@ -14,16 +14,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recco.attributes.conditions import meets
+from recco.attributes.conversion import TYPES, Kind, convert, lengths
+from recco.attributes.kinds import MANY_VALUES, MOST, SAMPLE_CELLS, TITLE
+from recco.attributes.packing import Arrays, pack_column, unpack_column, unpacking
+from recco.attributes.terms import incidence, whole
 from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.errors import ReccoError, warn
-from recco.ratings.cells import TEXT, as_flags, shown
-from recco.ratings.conditions import meets
-from recco.ratings.conversion import TYPES, Kind, convert, lengths
-from recco.ratings.header_words import name_key
-from recco.ratings.ids import Ids
-from recco.ratings.kinds import MANY_VALUES, MOST, SAMPLE_CELLS, TITLE
-from recco.ratings.packing import Arrays, pack_column, unpack_column, unpacking
-from recco.ratings.terms import incidence, whole
+from recco.messages import shown
+from recco.tables.cells import TEXT, as_flags
+from recco.tables.header_words import name_key
+from recco.tables.ids import Ids
 
 
 @dataclass(frozen=True, eq=False, repr=False)

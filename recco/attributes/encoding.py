@@ -18,17 +18,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
+from recco.attributes.conversion import TYPES, Kind, lengths
+from recco.attributes.kinds import POSTCODE
+from recco.attributes.packing import Arrays, pack_column, unpack_column, unpacking
+from recco.attributes.table import Attributes
+from recco.attributes.terms import Analyzer, districts, term_batches, whole, words
 from recco.compute.arrays import UNKNOWN, Floats
 from recco.compute.covariates import Covariates
-from recco.ratings.attributes import Attributes
-from recco.ratings.cells import TEXT
-from recco.ratings.conversion import TYPES, Kind, lengths
-from recco.ratings.header_words import name_key
-from recco.ratings.ids import Ids
-from recco.ratings.kinds import POSTCODE
-from recco.ratings.packing import Arrays, pack_column, unpack_column, unpacking
-from recco.ratings.terms import Analyzer, districts, term_batches, whole, words
-from recco.ratings.times import as_days
+from recco.tables.cells import TEXT
+from recco.tables.header_words import name_key
+from recco.tables.ids import Ids
+from recco.tables.times import as_days
 
 MIN_IDS = 2
 """A feature of a single id only repeats that id's own offset."""

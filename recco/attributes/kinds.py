@@ -6,10 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recco.compute.arrays import Bools
-from recco.ratings.amounts import amounts
-from recco.ratings.cells import TEXT, as_flags
-from recco.ratings.conversion import (
+from recco.attributes.amounts import amounts
+from recco.attributes.conversion import (
     BRACKETED,
     MONTH,
     VECTOR,
@@ -26,9 +24,11 @@ from recco.ratings.conversion import (
     unescaped,
     without_blanks,
 )
-from recco.ratings.header_words import name_key
-from recco.ratings.terms import UNSPACED
-from recco.ratings.times import looks_like_time
+from recco.attributes.terms import UNSPACED
+from recco.compute.arrays import Bools
+from recco.tables.cells import TEXT, as_flags
+from recco.tables.dates import looks_like_time
+from recco.tables.header_words import name_key
 
 SAMPLE_CELLS = 2000
 """The filled cells, evenly spread, by which a column's kind is judged."""

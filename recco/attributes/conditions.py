@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recco.attributes.conversion import Kind, convert
+from recco.attributes.terms import incidence, whole
 from recco.compute.arrays import Bools
 from recco.errors import ReccoError
-from recco.ratings.cells import TEXT, as_flags, shown
-from recco.ratings.conversion import Kind, convert
-from recco.ratings.ids import id_text
-from recco.ratings.terms import incidence, whole
+from recco.messages import shown
+from recco.tables.cells import TEXT, as_flags
+from recco.tables.ids import id_text
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le,
