@@ -60,8 +60,8 @@ class Ablated(recco.LayeredPredictor):
         super().__init__(effort, random_state)
         self.part = part
 
-    def _settings(self, ratings: recco.Ratings) -> ChainSettings:
-        return replace(super()._settings(ratings), **ABLATIONS[self.part])
+    def _settings(self, *given: Any) -> ChainSettings:
+        return replace(super()._settings(*given), **ABLATIONS[self.part])
 
 
 def ablations(data: Path) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recco.compute.arrays import Floats, Ints, take
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.kernels import kernel
 from recco.compute.records import Record, array
 from recco.compute.triples import Triples
@@ -33,46 +34,59 @@ class Offsets(Record):
 
 
 def fit_offsets(
-    cells: Triples, shrinkage: float | None = None, max_sweeps: int = 100, tol: float = 1e-4
+    cells: Triples,
+    shrinkage: float | None = None,
+    max_sweeps: int = 100,
+    tol: float = 1e-4,
+    shards: Communicator = ALONE,
 ) -> Offsets:
     """Minimise sum w (z - x)^2 + shrinkage * sum offset^2.
 
     With no `shrinkage` given, each side's is estimated as the variance of the noise over that of
     its offsets (empirical Bayes), so the units of values and of weights do not matter.
     """
-    mean_weight = float(cells.measure.mean())
-    level = float(np.average(cells.values, weights=cells.weights))
+    n_cells, mean_weight = shards.sum(len(cells)), float(shards.mean(cells.measure))
+    level = float(shards.mean(cells.values, cells.weights))
     rows: Floats = np.zeros(cells.n_rows)
     columns: Floats = np.zeros(cells.n_columns)
     row_shrinkage = USUAL_SHRINKAGE * mean_weight if shrinkage is None else shrinkage
     column_shrinkage = row_shrinkage
-    column_weights = _column_weights(cells.columns, cells.weights, cells.n_columns)
+    column_weights = shards.sum(_column_weights(cells.columns, cells.weights, cells.n_columns))
     for _ in range(max_sweeps):
         before = columns
         row_weights, gaps, error = _sweep(
             cells.starts, cells.columns, cells.values, cells.weights,
             level + columns, float(row_shrinkage), rows,
         )  # fmt: skip
+        gaps, error = shards.sum((gaps, error))
         columns = _ratio(gaps + column_weights * columns, column_weights + column_shrinkage)
         # The level costs nothing, so it takes over whatever a side's offsets have in common.
-        for offsets, weights in ((rows, row_weights), (columns, column_weights)):
-            common = float(offsets[weights > 0].mean())
+        for offsets, weights, holders in (
+            (rows, row_weights, shards),
+            (columns, column_weights, ALONE),
+        ):
+            common = float(holders.mean(offsets[weights > 0]))
             offsets[weights > 0] -= common
             level += common
-        if np.abs(columns - before).max() <= tol * np.sqrt(error / row_weights.sum()):
+        deviation = np.sqrt(error / (mean_weight * n_cells))
+        if shards.broadcast(np.abs(columns - before).max() <= tol * deviation):
             break
         if shrinkage is None and error > 0:
-            row_freedom = (row_weights / (row_weights + row_shrinkage)).sum()
+            row_freedom = shards.sum((row_weights / (row_weights + row_shrinkage)).sum())
             column_freedom = (column_weights / (column_weights + column_shrinkage)).sum()
-            noise = error / max(len(cells) - row_freedom - column_freedom, 1)
-            row_shrinkage = likely_shrinkage(rows, row_freedom, noise, mean_weight)
+            noise = error / max(n_cells - row_freedom - column_freedom, 1)
+            row_shrinkage = likely_shrinkage(rows, row_freedom, noise, mean_weight, shards)
             column_shrinkage = likely_shrinkage(columns, column_freedom, noise, mean_weight)
     return Offsets(level, float(row_shrinkage), float(column_shrinkage), rows, columns)
 
 
-def likely_shrinkage(offsets: Floats, freedom: float, noise: float, mean_weight: float) -> float:
+def likely_shrinkage(
+    offsets: Floats, freedom: float, noise: float, mean_weight: float, shards: Communicator = ALONE
+) -> float:
     """MacKay's update, noise * freedom / sum offset^2, under a weak prior for tiny logs."""
-    signal = (offsets**2).sum() / noise + PRIOR_OFFSETS / (USUAL_SHRINKAGE * mean_weight)
+    signal = shards.sum((offsets**2).sum()) / noise + PRIOR_OFFSETS / (
+        USUAL_SHRINKAGE * mean_weight
+    )
     return max(float((freedom + PRIOR_OFFSETS) / signal), LEAST_SHRINKAGE * mean_weight)
 
 

@@ -6,7 +6,7 @@ worked out once, by the first shard, as two processors need not round alike.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,6 +77,10 @@ class Communicator:
         """What `function` gives on the first shard."""
         return self.reduce(0, lambda _: function())
 
+    def broadcast(self, value: Value) -> Value:
+        """The first shard's `value`."""
+        return self.once(lambda: value)
+
     def gather(self, value: Value, finish: Callable[[list[Value]], Result]) -> Result:
         """`reduce`, for a `finish` that takes a list of all the shards' values."""
         return self.reduce([value], finish)
@@ -89,6 +93,13 @@ class Communicator:
             columns, lambda parts: finish(*map(np.concatenate, zip(*parts, strict=True)))
         )
 
+    def sample(
+        self, columns: Sequence[NDArray[Any]], most: int, finish: Callable[..., Result]
+    ) -> Result:
+        """`pool` of about `most` rows at most, evenly spaced."""
+        step = self.stride(len(columns[0]), most)
+        return self.pool([column[::step] for column in columns], finish)
+
     def stride(self, length: int, most: int) -> int:
         """The step that thins the shards' arrays, of which ours has `length`, to `most` in all."""
         return self.sum(length) // most + 1
@@ -99,6 +110,23 @@ class Communicator:
 
 
 ALONE = Communicator()
+
+
+class Split(NamedTuple):
+    """How the users, or the items, lie on the shards.
+
+    Each user is whole, and on one shard. Each item is on every shard, with a part of its ratings.
+    """
+
+    rows: Communicator = ALONE
+    """For sums over the side's rows."""
+    ratings: Communicator = ALONE
+    """For sums over each row's ratings."""
+
+    @classmethod
+    def both(cls, shards: Communicator) -> tuple["Split", "Split"]:
+        """The users', and the items'."""
+        return cls(rows=shards), cls(ratings=shards)
 
 
 def _same(value: Value) -> Value:

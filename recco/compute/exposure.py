@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.kernels import kernel
 from recco.compute.records import Record, array
 from recco.compute.svd import truncated_svd
@@ -35,10 +36,13 @@ class Exposure(Record):
         return cls.fit_both(cells, rank, n_iter)[0]
 
     @classmethod
-    def fit_both(cls, cells: Triples, rank: int, n_iter: int) -> tuple[Exposure, Exposure]:
+    def fit_both(
+        cls, cells: Triples, rank: int, n_iter: int, shards: Communicator = ALONE
+    ) -> tuple[Exposure, Exposure]:
         """`fit(cells)` and `fit(cells.transposed)`, from one SVD."""
         flipped = cells.transposed
-        row_scale, column_scale = _damped_scale(cells.counts), _damped_scale(flipped.counts)
+        column_counts = shards.sum(flipped.counts)
+        row_scale, column_scale = _damped_scale(cells.counts), _damped_scale(column_counts)
 
         def times(block: Floats) -> Floats:
             return row_scale * row_sums(cells, column_scale * block.reshape(cells.n_columns, -1))
@@ -50,9 +54,11 @@ class Exposure(Record):
             cells.shape, times, transposed_times, times, np.float32, transposed_times
         )
         with single_threaded_blas():
-            left, _, right = truncated_svd(scaled_mask, rank, np.random.default_rng(0), n_iter)
+            left, _, right = truncated_svd(
+                scaled_mask, rank, np.random.default_rng(0), n_iter, shards
+            )
         return (
-            cls(right * column_scale, flipped.counts.astype(np.float32)),
+            cls(right * column_scale, column_counts.astype(np.float32)),
             cls(left * row_scale, cells.counts.astype(np.float32)),
         )
 

@@ -14,7 +14,7 @@ array([0.5, 0. , 0. ])
 A field is a number, an `array`, an array of `positions` or `lengths`, or another record (a `part`).
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, get_type_hints
 
@@ -156,6 +156,25 @@ class Record:
                 places = np.where(np.isin(old, kept), np.searchsorted(kept, old), UNKNOWN)
                 changes[spec.name] = places.astype(old.dtype)
         return self._with_runs_of(rows, replace(self, **changes))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], axis: str) -> Self:
+        """One record of several that hold consecutive rows of `axis`, and agree on all else.
+
+        Runs go with the rows that own them. No positions may point into `axis`.
+        """
+        first = parts[0]
+        axes = {axis} | {s["of"] for _, _, s in first._arrays_along({axis: None}) if "of" in s}
+        changes: dict[str, Any] = {}
+        for name, own, _ in first._arrays_along(dict.fromkeys(axes)):
+            (number,) = (n for n, found in enumerate(own) if found in axes)
+            changes[name] = np.concatenate([getattr(part, name) for part in parts], number)
+        for spec in fields(first):
+            for inner, ours in spec.metadata.get("aliases", {}).items():
+                if ours == axis:
+                    pieces = [getattr(part, spec.name) for part in parts]
+                    changes[spec.name] = type(pieces[0]).joined(pieces, inner)
+        return replace(first, **changes)
 
     def _with_runs_of(self, owners: Mapping[str, Ints | Bools], changed: Self) -> Self:
         """`changed`, a copy of this record, with only the runs that belong to `owners`."""

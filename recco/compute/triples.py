@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.kernels import kernel
+from recco.compute.ragged import rows_of, starts_of
 from recco.compute.threads import parallel_map, row_chunks
 
 CELLS_PER_CHUNK = 60_000
@@ -58,6 +60,19 @@ class Triples:
         weights = None if weights is None else weights[order]
         return cls(_starts(rows, shape[0]), columns[order], values[order], weights, shape[1])
 
+    @classmethod
+    def stacked(cls, parts: Sequence[Triples]) -> Triples:
+        """The rows of several matrices, one after another. Times are kept if all have them."""
+        counts, columns, values = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("counts", "columns", "values")
+        )
+        is_weighted = any(part.weights is not None for part in parts)
+        weights = np.concatenate([part.measure for part in parts]) if is_weighted else None
+        timed = [part.times for part in parts if part.times is not None]
+        times = np.concatenate(timed) if len(timed) == len(parts) else None
+        return cls(starts_of(counts), columns, values, weights, parts[0].n_columns, times)
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -76,12 +91,12 @@ class Triples:
 
     @property
     def column_counts(self) -> Ints:
-        return np.bincount(self.columns, minlength=self.n_columns)
+        return np.diff(_starts(self.columns, self.n_columns))  # bincount would copy to 64 bits
 
     @property
     def rows(self) -> Ints:
         """The row of each cell, made anew on each call."""
-        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.counts)
+        return rows_of(self.counts)
 
     @property
     def measure(self) -> Floats:
@@ -107,7 +122,7 @@ class Triples:
         counts = np.array(parallel_map(count, chunks), np.int64).reshape(
             len(chunks), self.n_columns
         )
-        starts = np.concatenate([[0], counts.sum(axis=0).cumsum()])
+        starts = starts_of(counts.sum(axis=0))
         places = starts[:-1] + counts.cumsum(axis=0) - counts
         rows, values = np.empty_like(self.columns), np.empty_like(self.values)
         weights = None if self.weights is None else np.empty_like(self.weights)
@@ -130,7 +145,7 @@ class Triples:
     def take_rows(self, rows: Ints) -> Triples:
         """A matrix of just these rows, numbered in the order given."""
         counts = self.starts[rows + 1] - self.starts[rows]
-        starts = np.concatenate([[0], np.cumsum(counts)])
+        starts = starts_of(counts)
         cells = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
         return self._take_cells(starts, cells)
 

@@ -7,11 +7,13 @@ times, forward cuts of the log show how newcomers really arrive.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
+from recco.compute.communicator import Communicator, Split
 from recco.compute.query import Query
 from recco.compute.triples import Triples
 from recco.layered.posterior import CovariatesOf, Posterior
@@ -40,25 +42,33 @@ class Arrivals:
     """(2, ratings): whether the user was unknown then, and whether the item was."""
     categories: Ints
     weights: Floats
+    shards: Communicator
 
     @classmethod
     def sample(
-        cls, categories: Triples, times: Floats | None, has_catalogue: bool, rng: Generator
+        cls,
+        categories: Triples,
+        times: Floats | None,
+        has_catalogue: bool,
+        rng: Generator,
+        shards: Communicator,
     ) -> Arrivals:
-        cells = np.arange(0, len(categories), len(categories) // MAX_CELLS + 1)
+        cells = np.arange(0, len(categories), shards.stride(len(categories), MAX_CELLS))
         users = (np.searchsorted(categories.starts, cells, "right") - 1).astype(np.int32)
         query = Query(users, categories.columns[cells], None if times is None else times[cells])
-        counts = categories.counts, categories.column_counts
+        counts = categories.counts, shards.sum(categories.column_counts)
         # Each side's own guess, then the forward cuts, as (weights, who is new) by rating.
         kinds = []
-        for n, rows in enumerate((query.users, query.items)):
+        for n, (rows, split) in enumerate(
+            zip((query.users, query.items), Split.both(shards), strict=True)
+        ):
             # An item that is in the catalogue before its first rating is a launch.
-            shares = counts[n] if n and has_catalogue else _timeless_shares(counts[n])
+            shares = counts[n] if n and has_catalogue else _timeless_shares(counts[n], split.rows)
             weights = (shares / counts[n])[rows]
             is_new = np.broadcast_to(np.arange(2)[:, None] == n, (2, len(rows)))
-            kinds.append((FEWEST_ARRIVALS * weights / weights.sum(), is_new))
+            kinds.append((FEWEST_ARRIVALS * weights / shards.sum(weights.sum()), is_new))
         if times is not None:
-            kinds += _forward_cuts(categories, times, cells, query, rng)
+            kinds += _forward_cuts(categories, times, cells, query, rng, shards)
         drawn = [(*_resampled(weights), is_new) for weights, is_new in kinds]
         chosen = np.concatenate([places for places, _, _ in drawn])
         return cls(
@@ -66,13 +76,16 @@ class Arrivals:
             np.hstack([is_new[:, places] for places, _, is_new in drawn]),
             categories.values[cells[chosen]],
             np.concatenate([weights for _, weights, _ in drawn]),
+            shards,
         )
 
     def shares(self, axis: int, n_rows: int) -> Floats:
         """How much each row is like the next unknown one."""
         rows = (self.query.users, self.query.items)[axis]
         totals = np.bincount(rows, self.weights * self.is_new[axis], n_rows)
-        return totals / totals.sum()
+        split = Split.both(self.shards)[axis]
+        totals = split.ratings.sum(totals)
+        return totals / split.rows.sum(totals.sum())
 
     def calibrate(self, posterior: Posterior, covariates_of: CovariatesOf) -> None:
         """Move the offsets of the unknown user and item until these ratings are met on average."""
@@ -85,33 +98,38 @@ class Arrivals:
             scores = (predictive.scores + shifts @ self.is_new).astype(np.float32)
             expected, slopes = replace(predictive, scores=scores).mean_and_slope(steps)
             weighted = self.is_new * self.weights
-            curvature = (weighted * slopes) @ self.is_new.T + 1e-6 * np.eye(2)
-            step = np.linalg.solve(curvature, weighted @ (self.categories - expected))
+            curvature, errors = self.shards.sum(
+                ((weighted * slopes) @ self.is_new.T, weighted @ (self.categories - expected))
+            )
+            step = np.linalg.solve(curvature + 1e-6 * np.eye(2), errors)
             shifts += step.clip(-posterior.ordinal.latent_spread, posterior.ordinal.latent_spread)
         posterior.users.unknown.offsets[:] += shifts[0]
         posterior.items.unknown.offsets[:] += shifts[1]
 
 
-def _timeless_shares(counts: Ints) -> Floats:
+def _timeless_shares(counts: Ints, shards: Communicator) -> Floats:
     """An unknown id is an obscure one that the log missed, or a launch, which may be any kind.
 
     The chance of the first is Good and Turing's: the share of ratings whose row has no other. Where
     that is high, a missed id is like those rows. Where it is low, few can have been missed.
     """
     is_single = counts == 1
-    odds = (is_single.sum() / counts.sum() / LAUNCH_SHARE) ** 2
-    return odds * is_single / max(is_single.sum(), 1) + counts / counts.sum()
+    n_single, n_ratings = shards.sum((is_single.sum(), counts.sum()))
+    odds = (n_single / n_ratings / LAUNCH_SHARE) ** 2
+    return odds * is_single / max(n_single, 1) + counts / n_ratings
 
 
 def _forward_cuts(
-    cells: Triples, times: Floats, sampled: Ints, query: Query, rng: Generator
+    cells: Triples, times: Floats, sampled: Ints, query: Query, rng: Generator, shards: Communicator
 ) -> list[tuple[Floats, Bools]]:
     """Cut the log at a random moment within a horizon before each rating."""
-    instants, places, sizes = np.unique(times[sampled], return_inverse=True, return_counts=True)
-    progress = (sizes.cumsum() - sizes / 2) / len(query)
+    instants, sizes = shards.pool([times[sampled]], partial(np.unique, return_counts=True))
+    places = np.searchsorted(instants, times[sampled])
+    progress = (sizes.cumsum() - sizes / 2) / sizes.sum()
     cuts = progress[places] - HORIZON * rng.random(len(query))
     first_of_items = np.full(cells.n_columns, np.inf)
     np.minimum.at(first_of_items, cells.columns, times)
+    first_of_items = shards.min(first_of_items)
     firsts = np.minimum.reduceat(times, cells.starts[:-1])[query.users], first_of_items[query.items]
     is_new = np.interp(firsts, instants, progress) >= cuts
     recency = np.exp((progress[places] - 1) / MEMORY)

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.communicator import Communicator
 from recco.compute.covariates import Covariates
 from recco.compute.records import Record, array
 from recco.compute.svd import truncated_svd
@@ -52,6 +53,7 @@ class AttributeEffects(Record):
         counts: Floats,
         shares: Floats,
         rng: Generator,
+        shards: Communicator,
     ) -> AttributeEffects:
         """Add to the chain's `prior` coefficients what a row without a mask needs.
 
@@ -62,23 +64,23 @@ class AttributeEffects(Record):
         design, weights = sparse.csc_array(matrix), counts / (counts + HALF_WEIGHT_COUNT)
 
         def regress(job: tuple[Floats, Generator]) -> Floats:
-            targets = job[0] - np.average(job[0], weights=weights)
-            regression = SparseRegression(design, covariates.groups, n_groups)
-            return regression.posterior_mean(
-                targets, _precisions(targets, weights), N_SWEEPS, job[1]
-            )
+            targets, stream = job
+            targets = targets - shards.mean(targets, weights)
+            regression = SparseRegression(design, covariates.groups, n_groups, shards)
+            precisions = _precisions(targets, weights, shards)
+            return regression.posterior_mean(targets, precisions, N_SWEEPS, stream)
 
-        n_factors = min(
-            np.count_nonzero(shares @ factors**2 * strengths > LEAST_VARIANCE), MAX_FACTORS
-        )
+        variances = shards.sum(shares @ factors**2 * strengths)
+        n_factors = min(np.count_nonzero(variances > LEAST_VARIANCE), MAX_FACTORS)
         targets = [offsets - matrix @ prior, *factors.T[:n_factors]]
-        found = parallel_map(regress, list(zip(targets, rng.spawn(len(targets)), strict=True)))
+        jobs = list(zip(targets, rng.spawn(len(targets)), strict=True))
+        found = parallel_map(regress, jobs) if shards.n_shards == 1 else list(map(regress, jobs))
         coefficients = np.column_stack([prior, prior + found[0], *found[1:]]).astype(np.float32)
         centres, spreads = np.zeros((2, n_groups, coefficients.shape[1]), np.float32)
         for group in range(n_groups):
             effects = _effects_of(group, covariates, coefficients)
-            centres[group] = shares @ effects
-            spreads[group] = np.sqrt(shares @ (effects - centres[group]) ** 2)
+            centres[group] = shards.sum(shares @ effects)
+            spreads[group] = np.sqrt(shards.sum(shares @ (effects - centres[group]) ** 2))
         return cls(coefficients, centres, spreads)
 
     def of_rows(self, covariates: Covariates | None, n_rows: int) -> Floats:
@@ -101,7 +103,11 @@ class AttributeEffects(Record):
 
 
 def telling_components(
-    covariates: Covariates, linear_traits: Floats, counts: Ints, rng: Generator
+    covariates: Covariates,
+    linear_traits: Floats,
+    counts: Ints,
+    rng: Generator,
+    shards: Communicator,
 ) -> Floats:
     """Principal components of the columns that bear on a draw of the rows' offsets and factors.
 
@@ -109,22 +115,27 @@ def telling_components(
     Useless columns are left out first, or their components would crowd out the others.
     """
     weights = (counts / (counts + HALF_WEIGHT_COUNT)).astype(np.float32)
-    centred = linear_traits - np.average(linear_traits, axis=0, weights=weights)
-    leading = truncated_svd(centred[:, 1:] * weights[:, None], N_TESTED_FACTORS, rng)[2]
+    centred = linear_traits - shards.mean(linear_traits, weights)
+    leading = truncated_svd(
+        centred[:, 1:] * weights[:, None], N_TESTED_FACTORS, rng, shards=shards
+    )[2]
     targets = np.column_stack([centred[:, 0], centred[:, 1:] @ leading]).T
-    test = SparseRegression(covariates.matrix, covariates.groups, len(covariates.names))
-    z_scores = [test.score_test(target, _precisions(target, weights), rng) for target in targets]
+    test = SparseRegression(covariates.matrix, covariates.groups, len(covariates.names), shards)
+    z_scores = [
+        test.score_test(target, _precisions(target, weights, shards), rng) for target in targets
+    ]
     is_telling = np.sum(z_scores, axis=0) > LEAST_EVIDENCE * len(targets) ** 0.5
     if not is_telling.any():
         return np.zeros((len(counts), 0), np.float32)
     matrix = covariates.matrix[:, is_telling[covariates.groups]]
-    left, strengths, _ = truncated_svd(matrix, N_COMPONENTS, rng)
-    components = left * strengths - left.mean(axis=0) * strengths
-    return (components / components.std(axis=0).max(initial=1e-6)).astype(np.float32)
+    left, strengths, _ = truncated_svd(matrix, N_COMPONENTS, rng, shards=shards)
+    components = left * strengths - shards.mean(left) * strengths
+    widest = np.sqrt(shards.variance(components)).max(initial=1e-6)
+    return (components / widest).astype(np.float32)
 
 
-def _precisions(centred: Floats, weights: Floats) -> Floats:
-    return (weights / (np.mean(weights * centred**2) + 1e-12)).astype(np.float32)
+def _precisions(centred: Floats, weights: Floats, shards: Communicator) -> Floats:
+    return (weights / (shards.mean(weights * centred**2) + 1e-12)).astype(np.float32)
 
 
 def _effects_of(group: int, covariates: Covariates, coefficients: Floats) -> Floats:

@@ -8,11 +8,10 @@ from scipy.optimize import nnls
 from recco.compute.arrays import Floats
 from recco.compute.svd import product_svd
 from recco.compute.threads import together
-from recco.compute.triples import Triples
 from recco.layered.cold_start import Estimates, affinities
-from recco.layered.dynamics import Paths
 from recco.layered.gibbs import Chain, Side
 from recco.layered.interactions import Interactions
+from recco.layered.levels import LevelMeans
 from recco.layered.posterior import Profiles, variance_basis
 from recco.layered.workspace import N_CLUSTERS
 
@@ -27,17 +26,21 @@ WINDOW = 12
 class Averager:
     """The running posterior mean of every trait, and of the interaction as a low-rank product."""
 
-    def __init__(self, chain: Chain, ratings: Triples, rng: np.random.Generator) -> None:
+    def __init__(self, chain: Chain, rng: np.random.Generator) -> None:
         self.chain, self.sides = chain, (chain.users, chain.items)
-        self.cells = ratings, ratings.transposed
+        ratings, self.shards = chain.log.categories, chain.log.shards
+        self.cells, n_ratings = (ratings, ratings.transposed), self.shards.sum(len(ratings))
         self.n_draws = self.n_pending = 0
         self.trait_sums = [np.zeros(side.state.traits.shape, np.float32) for side in self.sides]
         width = chain.settings.rank + N_CLUSTERS * chain.settings.n_coclusterings
         self.pending = [np.zeros((len(side.counts), width), np.float32) for side in self.sides]
         self.factors = [pending[:, :0] for pending in self.pending]
         # Rows count by their ratings, so that the truncation is best where predictions are asked.
-        self.shares = [(side.counts / len(ratings)).astype(np.float32) for side in self.sides]
-        self.roots = [np.sqrt(shares + shares.mean() / 10)[:, None] for shares in self.shares]
+        self.shares = [(side.counts / n_ratings).astype(np.float32) for side in self.sides]
+        self.roots = [
+            np.sqrt(shares + side.split.rows.mean(shares) / 10)[:, None]
+            for side, shares in zip(self.sides, self.shares, strict=True)
+        ]
         # Pairs like those that will be asked for, on which to watch the scores vary.
         cells = rng.integers(len(ratings), size=(2, N_PROBES))
         self.probes = (
@@ -70,50 +73,46 @@ class Averager:
         ]
         offsets = [sums[:, 0] / self.n_draws for sums in self.trait_sums]
         for own, other in ((0, 1), (1, 0)):  # move the factors' main effects into the offsets
-            centre = self.shares[own] @ factors[own]
+            centre = self.sides[own].split.rows.sum(self.shares[own] @ factors[own])
             factors[own] -= centre
             offsets[other] += factors[other] @ centre
         left, strengths, right = product_svd(
-            factors[0] * self.roots[0], factors[1] * self.roots[1], self.chain.settings.stored_rank
+            factors[0] * self.roots[0],
+            factors[1] * self.roots[1],
+            self.chain.settings.stored_rank,
+            self.shards,
         )
         factors = [
             axes * np.sqrt(strengths, dtype=np.float32) / roots
             for axes, roots in zip((left, right), self.roots, strict=True)
         ]
         results = []
-        for n, (cells, terms) in enumerate(zip(self.cells, self._variance_terms(), strict=True)):
+        for n, (side, terms) in enumerate(zip(self.sides, self._variance_terms(), strict=True)):
             rest = self.trait_sums[n][:, rank + 1 :] / self.n_draws
             profiles = Profiles(
                 offsets=offsets[n],
                 factors=factors[n],
                 log_noises=2 * np.log(rest[:, 0]),
                 log_gaps=np.ascontiguousarray(rest[:, 1:]),
-                variances=(variance_basis(cells.counts) @ terms).astype(np.float32),
-                counts=cells.counts.astype(np.float32),
-                affinities=affinities(cells, factors[n], factors[1 - n]),
+                variances=(variance_basis(side.counts) @ terms).astype(np.float32),
+                counts=side.counts.astype(np.float32),
+                affinities=affinities(
+                    self.cells[n], factors[n], factors[1 - n], side.split.ratings
+                ),
                 surprises=np.zeros_like(offsets[n]),
                 selections=np.zeros_like(offsets[n]),
                 shifts=np.zeros(len(offsets[n])),
             )
-            results.append(Estimates(profiles, terms, *self._context(self.sides[n])))
+            strengths = side.split.rows.sum(self.shares[n] @ factors[n] ** 2)
+            results.append(Estimates(profiles, terms, strengths, *self._context(side)))
         return results
 
-    def trend(self) -> tuple[float, Paths]:
-        """The mean over the log of all that time adds, and the site's trend."""
-        levels = self.chain.items.levels
-        if not (levels and levels.drift):
-            return 0.0, Paths.none(1)
-        total = sum(side.levels.mean_effect(self.n_draws) for side in self.sides if side.levels)
-        return total, levels.curves["trend"].process.paths(self.n_draws)
-
-    def _context(self, side: Side) -> tuple[Floats, Interactions, Paths, Paths]:
-        n_rows, n_draws, levels = len(side.counts), self.n_draws, side.levels
-        interactions, paths = Interactions.none(n_rows), (Paths.none(n_rows), Paths.none(1))
-        if side.interactions:
-            interactions = side.interactions.interactions(n_rows, n_draws)
-        if levels and levels.drift:
-            paths = levels.drift.paths(n_draws), levels.curves["experience"].process.paths(n_draws)
-        return levels.coefficient_sums / n_draws if levels else np.zeros(0), interactions, *paths
+    def _context(self, side: Side) -> tuple[LevelMeans, Interactions, Floats]:
+        n_rows, n_draws, term = len(side.rows), self.n_draws, side.interactions
+        levels = side.levels.means(n_draws) if side.levels else LevelMeans.none(n_rows)
+        if term is None:
+            return levels, Interactions.none(n_rows), np.zeros(0)
+        return levels, term.interactions(side.rows, n_draws), term.usual_loyalties(n_draws)
 
     def _add_side(self, side: int, effects: Floats) -> None:
         """Conditional means stand in for draws, as they have less noise."""
@@ -141,7 +140,9 @@ class Averager:
             for factors, pending, roots in zip(self.factors, self.pending, self.roots, strict=True)
         ]
         spare = min(SPARE_RANK, self.chain.settings.stored_rank // 4)
-        left, strengths, right = product_svd(users, items, self.chain.settings.stored_rank + spare)
+        left, strengths, right = product_svd(
+            users, items, self.chain.settings.stored_rank + spare, self.shards
+        )
         self.factors = [axes * np.sqrt(strengths, dtype=np.float32) for axes in (left, right)]
         self.pending = [np.zeros_like(pending) for pending in self.pending]
         self.n_pending = 0
@@ -152,4 +153,5 @@ class Averager:
         bases = [
             variance_basis(s.counts[rows]) for s, rows in zip(self.sides, self.probes, strict=True)
         ]
-        return np.split(nnls(np.hstack(bases), square - mean**2)[0], 2)
+        terms, _ = self.shards.pool([np.hstack(bases), square - mean**2], nnls)
+        return np.split(terms, 2)

@@ -24,7 +24,6 @@ def redraw_labels(
 ) -> None:
     """Redraw a row's label in each co-clustering with its offset integrated out; then that."""
     centre, strength = conditional_prior(traits, 0)
-    surplus = 0.0
     for layer in range(len(tables)):
         table, old = tables[layer], labels[layer]
         total_by_cluster(row, layer, noise_precision, table[old], traits.values[0] - centre, totals)
@@ -34,11 +33,20 @@ def redraw_labels(
             for cluster in range(N_CLUSTERS):
                 totals[2, cluster] = table[old, cluster] - table[new, cluster]
             add_effects(row.residuals, row.clusters[layer], totals[2])
-    for cluster in range(N_CLUSTERS):
-        surplus += totals[0, cluster] - tables[-1, labels[-1], cluster] * totals[1, cluster]
-        strength += totals[1, cluster]
     # The caller's residuals + low_rank do not depend on the offset, so neither needs an update.
-    traits.values[0] = centre + surplus / strength + rng.standard_normal() / math.sqrt(strength)
+    traits.values[0] = draw_offset(totals, tables[-1, labels[-1]], centre, strength, rng)
+
+
+@inner_kernel
+def draw_offset(
+    totals: Floats, effects: Floats, centre: float, strength: float, rng: Generator
+) -> float:
+    """Given one co-clustering's `totals` and the `effects` that the row has drawn in it."""
+    surplus = 0.0
+    for cluster in range(N_CLUSTERS):
+        surplus += totals[0, cluster] - effects[cluster] * totals[1, cluster]
+        strength += totals[1, cluster]
+    return centre + surplus / strength + rng.standard_normal() / math.sqrt(strength)
 
 
 @inner_kernel

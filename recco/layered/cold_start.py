@@ -7,14 +7,15 @@ import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.communicator import ALONE, Communicator, Split
 from recco.compute.covariates import Covariates
 from recco.compute.exposure import row_sums
 from recco.compute.svd import exact_gram
 from recco.compute.triples import Triples
 from recco.layered.attributes import FACTORS, OFFSET, PRIOR, AttributeEffects
-from recco.layered.dynamics import Paths
-from recco.layered.implicit import ImplicitFeatures
+from recco.layered.implicit import ImplicitFeatures, ordered_counts
 from recco.layered.interactions import Interactions
+from recco.layered.levels import LevelMeans
 from recco.layered.posterior import ColdStart, Population, Profiles
 
 RIDGE = 20
@@ -36,62 +37,71 @@ class Estimates(NamedTuple):
 
     members: Profiles
     variance_terms: Floats
-    attribute_prior: Floats
+    strengths: Floats
+    """The mean square of each factor, over the ratings."""
+    levels: LevelMeans
     interactions: Interactions
-    drift: Paths
-    experience: Paths
+    usual_loyalties: Floats
+    """What loyalty to each of the other side's attributes adds to an average rating."""
 
 
 def describe_population(
     found: Estimates,
+    partners: Estimates,
     recipe: ImplicitFeatures,
     features: Floats,
     covariates: Covariates | None,
     shares: Floats,
-    strengths: Floats,
     rng: Generator,
+    split: Split,
 ) -> Population:
-    """Give a newcomer a prior.
-
-    `shares` says how much each member is like a newcomer, and `strengths` is the mean square of
-    each factor on the other side.
-    """
-    members, drift = found.members, found.drift
+    """Give a newcomer a prior. `shares` says how much each member is like a newcomer."""
+    members, drift, strengths, shards = (
+        found.members,
+        found.levels.drift,
+        partners.strengths,
+        split.rows,
+    )
     drifts = np.bincount(drift.rows, drift.sizes * drift.states.sum(axis=1), len(shares))
     levels = members.offsets + drifts / members.counts
-    unknown = _average_member(members, shares, levels, strengths)
     attributes = AttributeEffects.none()
     if covariates:
-        known = levels, members.factors, strengths, members.counts, shares
-        attributes = AttributeEffects.fit(covariates, found.attribute_prior, *known, rng)
+        known = (
+            found.levels.coefficients,
+            levels,
+            members.factors,
+            strengths,
+            members.counts,
+            shares,
+        )
+        attributes = split.ratings.once(
+            lambda: AttributeEffects.fit(covariates, *known, rng, shards)
+        )
     effects = attributes.of_rows(covariates, len(shares))
+    # An unknown id's offset is calibrated to include loyalty. One with attributes gets its own.
+    attributes.centres[:, OFFSET] += partners.usual_loyalties
 
     offsets = members.offsets - effects[:, PRIOR]
     traits = np.column_stack([offsets, members.factors, members.log_gaps, members.log_noises])
-    penalties = [1e-6] + [RIDGE] * (features.shape[1] - 1)
-    gram = exact_gram(features) + np.diag(penalties)
-    coefficients = np.linalg.solve(gram, features.T @ traits).astype(np.float32)
-    explained = features @ coefficients
-    spreads = _prior_spreads(((traits - explained) ** 2).mean(axis=0), members, strengths)
+    coefficients, unexplained, explained = _regression(features, traits, shards)
+    counts = ordered_counts(members.counts, shards)
+    spreads = _prior_spreads(unexplained, counts, strengths)
 
     surprises = levels - effects[:, OFFSET]
-    surprises -= np.average(surprises, weights=members.counts)
+    surprises -= shards.mean(surprises, members.counts)
     predicted = effects[:, FACTORS] ** 2 @ strengths[: effects[:, FACTORS].shape[1]]
-    total = members.factors**2 @ strengths
-    ordered = np.sort(members.counts)
+    predicted, total = shards.sum((shares @ predicted, shares @ (members.factors**2 @ strengths)))
     cold = ColdStart(
-        trusted_count=float(
-            ordered[np.searchsorted(ordered.cumsum(), YOUNG_SHARE * ordered.sum())]
-        ),
+        trusted_count=float(counts[np.searchsorted(counts.cumsum(), YOUNG_SHARE * counts.sum())]),
         next_ratings=NEXT_RATINGS[len(drift.ticks) > 0],
-        reach=float(np.ceil(np.linalg.norm(features, axis=1).max())),
+        reach=float(np.ceil(np.sqrt(shards.max(np.vecdot(features, features).max())))),
         selection_shrinkage=1.0,
-        affinity_share=float(np.clip(1 - shares @ predicted / (shares @ total + 1e-12), 0, 1)),
-        spreads=np.sqrt(spreads**2 + explained.var(axis=0)),
+        affinity_share=float(np.clip(1 - predicted / (total + 1e-12), 0, 1)),
+        spreads=np.sqrt(spreads**2 + explained),
     )
     return Population(
         replace(members, surprises=surprises.astype(np.float32)),
-        unknown,
+        _average_member(members, shares, levels, strengths, shards),
         recipe,
         coefficients,
         spreads,
@@ -99,50 +109,72 @@ def describe_population(
         cold,
         attributes,
         found.interactions,
-        found.drift,
-        found.experience,
+        drift,
+        found.levels.experience,
     )
 
 
-def learn_selection(own: Population, other: Population, cells: Triples) -> Population:
+def learn_selection(
+    own: Population, other: Population, cells: Triples, shards: Communicator, split: Split
+) -> Population:
     """Learn how far the rows of `cells`, on the other side, differ in the newcomers they choose.
 
-    Returns `own` with that shrinkage, and writes the other side's `selections`.
+    Returns `own` with that shrinkage, and writes the other side's `selections`. `split` is the other
+    side's.
     """
-    counts, means = cells.counts, _mean_surprises(own, cells, np.arange(cells.n_rows))
+    rows = np.arange(cells.n_rows)
+    counts, means = _mean_surprises(own, cells, rows, split.ratings)
     # The method of moments, on pairs of ratings by one row.
-    mean_square = own.members.surprises[cells.columns].var()
-    pairs = counts * (counts - 1.0)
-    between = (counts * (counts * means**2 - mean_square)).sum() / max(pairs.sum(), 1)
-    shrinkage = max(mean_square / max(between, 1e-6 * mean_square, 1e-12), 1)
+    mean_square = shards.variance(own.members.surprises[cells.columns])
+    products, n_pairs = split.rows.sum(
+        ((counts * (counts * means**2 - mean_square)).sum(), (counts * (counts - 1.0)).sum())
+    )
+    shrinkage = max(mean_square / max(products / max(n_pairs, 1), 1e-6 * mean_square, 1e-12), 1)
     own = replace(own, cold=replace(own.cold, selection_shrinkage=float(shrinkage)))
-    other.members.selections[:] = selections(own, cells, np.arange(cells.n_rows))
+    other.members.selections[:] = selections(own, cells, rows, split.ratings)
     return own
 
 
-def selections(own: Population, cells: Triples, columns: Ints) -> Floats:
+def selections(
+    own: Population, cells: Triples, columns: Ints, shards: Communicator = ALONE
+) -> Floats:
     """`Profiles.selections` for these rows of the other side, whose ratings are `cells`."""
-    trust = cells.counts / (cells.counts + own.cold.selection_shrinkage)
-    return trust * _mean_surprises(own, cells, columns)
+    counts, means = _mean_surprises(own, cells, columns, shards)
+    return counts / (counts + own.cold.selection_shrinkage) * means
 
 
-def affinities(cells: Triples, factors: Floats, other_factors: Floats) -> Floats:
+def affinities(
+    cells: Triples, factors: Floats, other_factors: Floats, shards: Communicator = ALONE
+) -> Floats:
     """`Profiles.affinities` for the rows of `cells`, which have these `factors`."""
-    totals = np.vecdot(factors, row_sums(cells, other_factors))
-    return (totals / (cells.counts + AFFINITY_SHRINKAGE)).astype(np.float32)
+    totals, counts = shards.sum((np.vecdot(factors, row_sums(cells, other_factors)), cells.counts))
+    return (totals / (counts + AFFINITY_SHRINKAGE)).astype(np.float32)
 
 
-def _mean_surprises(own: Population, cells: Triples, columns: Ints) -> Floats:
-    """Beyond what the implicit features already foresee."""
-    totals = row_sums(cells, own.members.surprises[:, None])[:, 0]
-    return totals / np.maximum(cells.counts, 1) - own.implicit_effect(np.zeros(1), columns)
+def _mean_surprises(
+    own: Population, cells: Triples, columns: Ints, shards: Communicator
+) -> tuple[Ints, Floats]:
+    """Each row's count, and its partners' mean surprise beyond what implicit features foresee."""
+    counts, totals = shards.sum((cells.counts, row_sums(cells, own.members.surprises[:, None])))
+    return counts, totals[:, 0] / np.maximum(counts, 1) - own.implicit_effect(np.zeros(1), columns)
+
+
+def _regression(
+    features: Floats, traits: Floats, shards: Communicator
+) -> tuple[Floats, Floats, Floats]:
+    """Ridge coefficients, and for each trait the variance that they leave and that they explain."""
+    gram, moments = shards.sum((exact_gram(features), features.T @ traits))
+    penalties = [1e-6] + [RIDGE] * (features.shape[1] - 1)
+    coefficients = np.linalg.solve(gram + np.diag(penalties), moments).astype(np.float32)
+    fitted = features @ coefficients
+    return coefficients, shards.mean((traits - fitted) ** 2), shards.variance(fitted)
 
 
 def _average_member(
-    members: Profiles, shares: Floats, levels: Floats, strengths: Floats
+    members: Profiles, shares: Floats, levels: Floats, strengths: Floats, shards: Communicator
 ) -> Profiles:
     def mean(values: Floats) -> Floats:
-        return (shares[None] @ values).astype(np.float32)
+        return shards.sum(shares[None] @ values).astype(np.float32)
 
     spread = (members.offsets - mean(members.offsets)) ** 2 + members.factors**2 @ strengths
     zero = np.zeros(1, np.float32)
@@ -160,11 +192,11 @@ def _average_member(
     )
 
 
-def _prior_spreads(seen: Floats, members: Profiles, strengths: Floats) -> Floats:
+def _prior_spreads(seen: Floats, counts: Ints, strengths: Floats) -> Floats:
     """The prior deviations under which posterior means would have the variances `seen`."""
-    shape = np.full(members.log_gaps.shape[1] + 1, SHAPE_INFORMATION)
+    shape = np.full(len(seen) - len(strengths) - 1, SHAPE_INFORMATION)
     per_rating = np.concatenate([SCORE_INFORMATION * np.append(1, strengths), shape])
-    information = np.outer(np.quantile(members.counts, np.linspace(0.02, 0.98, 25)), per_rating)
+    information = np.outer(np.quantile(counts, np.linspace(0.02, 0.98, 25)), per_rating)
     variances = seen = seen + 1e-4
     for _ in range(30):
         kept = (variances * information / (1 + variances * information)).mean(axis=0)

@@ -73,6 +73,16 @@ def step_log_precision(
 
 
 @inner_kernel
+def redraw_noise(traits: Traits, trait: int, count: float, squares: float, rng: Generator) -> float:
+    """Redraw the row's share in the noise precision, given its residuals, and return it."""
+    centre, strength = conditional_prior(traits, trait)
+    traits.values[trait] = step_log_precision(
+        traits.values[trait], float(count), float(squares), centre, strength, rng
+    )
+    return np.exp(traits.values[trait])
+
+
+@inner_kernel
 def draw_linear_traits(
     design: Floats,
     traits: Traits,
@@ -85,11 +95,16 @@ def draw_linear_traits(
     """Redraw a row's offset and factors together, and put their conditional mean in `expected`.
 
     `design` is [regressors, target, padding], scaled by the root of the other side's precisions.
-    The draw is over-relaxed (Adler 1981): with `relaxation` below 0 it lands across the mean from
-    where it was, which keeps the distribution and explores it faster.
     """
+    write_prior_equations(traits, len(expected), square, scratch)
+    add_gram(design, len(expected), square)
+    draw_from_equations(square, traits, relaxation, expected, scratch, rng)
+
+
+@inner_kernel
+def write_prior_equations(traits: Traits, size: int, square: Floats, scratch: Floats) -> None:
+    """The prior's part in the normal equations [A, y] of the first `size` traits, given the rest."""
     values, mean, precision = traits
-    size = len(expected)
     variance = np.exp(-values[size])  # the row's own noise: cheaper on the prior than on the data
     for trait in range(len(values)):
         scratch[trait] = mean[trait] if trait < size else mean[trait] - values[trait]
@@ -102,9 +117,25 @@ def draw_linear_traits(
         store(square, size, block, pull)
     for a in range(size):
         square[a, size] = variance * square[size, a]
-    add_gram(design, size, square)
-    cholesky(square, size)
 
+
+@inner_kernel
+def draw_from_equations(
+    square: Floats,
+    traits: Traits,
+    relaxation: float,
+    expected: Floats,
+    scratch: Floats,
+    rng: Generator,
+) -> None:
+    """Draw the offset and the factors from the normal distribution that [A, y] describes.
+
+    The draw is over-relaxed (Adler 1981): with `relaxation` below 0 it lands across the mean from
+    where it was, which keeps the distribution and explores it faster.
+    """
+    values, size = traits.values, len(expected)
+    cholesky(square, size)
+    variance = np.exp(-values[size])
     fresh = np.float32(math.sqrt((1 - relaxation**2) * variance))
     for a in range(size - 1, -1, -1):  # solve Ux = y for the mean and for the noise at once
         centre, noise = square[a, size], fresh * np.float32(rng.standard_normal())

@@ -14,11 +14,16 @@ from typing import NamedTuple
 import numpy as np
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.kernels import kernel
 from recco.compute.ragged import last_at_most, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths
+from recco.compute.threads import parallel_map
 from recco.layered import kalman
 from recco.layered.kalman import N_SCALES, N_STATES
+
+CHUNK = 4_000_000
+"""Ratings that are sorted into nodes at a time, to bound the memory of their 64-bit keys."""
 
 
 class Nodes(NamedTuple):
@@ -32,15 +37,35 @@ class Nodes(NamedTuple):
     of_ratings: Ints
 
     @classmethod
-    def of(cls, rows: Ints, places: Floats, resolution: float, n_rows: int) -> Nodes:
-        ticks = np.rint(places / resolution).astype(np.int64)
-        first = ticks.min() if len(ticks) else 0
-        width = ticks.max(initial=first) - first + 1
-        keys, of_ratings, sizes = np.unique(
-            rows * width + (ticks - first), return_inverse=True, return_counts=True
-        )
-        counts = np.bincount(keys // width, minlength=n_rows)
-        return cls(counts, (keys % width + first).astype(float), sizes, of_ratings.astype(np.int32))
+    def of(
+        cls,
+        rows: Ints,
+        places: Floats,
+        resolution: float,
+        n_rows: int,
+        shards: Communicator = ALONE,
+    ) -> Nodes:
+        """Ratings of the same rows on other `shards` get the same nodes."""
+        ends = shards.min(places.min(initial=np.inf)), shards.max(places.max(initial=-np.inf))
+        first, last = np.rint(np.nan_to_num(ends, posinf=0, neginf=0) / resolution).astype(np.int64)
+        width, of_ratings = last - first + 1, np.empty(len(rows), np.int32)
+        chunks = [slice(n, n + CHUNK) for n in range(0, len(rows) or 1, CHUNK)]
+
+        def keys_in(chunk: slice) -> Ints:
+            return rows[chunk] * width + (
+                np.rint(places[chunk] / resolution).astype(np.int64) - first
+            )
+
+        def locate(chunk: slice) -> None:
+            of_ratings[chunk] = np.searchsorted(keys, keys_in(chunk))
+
+        found = parallel_map(lambda chunk: _distinct(keys_in(chunk)), chunks)
+        keys = shards.union(_distinct(np.concatenate(found)))
+        parallel_map(locate, chunks)
+        sizes = np.zeros(len(keys), np.int64)
+        np.add.at(sizes, of_ratings, 1)
+        counts, ticks = np.bincount(keys // width, minlength=n_rows), keys % width + first
+        return cls(counts, ticks.astype(float), shards.sum(sizes), of_ratings)
 
     @property
     def earlier(self) -> Ints:
@@ -155,6 +180,12 @@ class Paths(Record):
 def octaves(n_earlier: Floats | Ints) -> Floats:
     """The axis of experience."""
     return np.log2(1.0 + n_earlier)
+
+
+def _distinct(keys: Ints) -> Ints:
+    """`np.unique`, by sorting: with millions of distinct keys its hash table is far slower."""
+    ordered = np.sort(keys)
+    return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,11 +11,13 @@ from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.bias import Offsets
+from recco.compute.communicator import ALONE, Communicator, Split
 from recco.compute.covariates import Covariates
 from recco.compute.threads import row_chunks, together
 from recco.compute.triples import Triples
 from recco.layered.attributes import telling_components
 from recco.layered.interactions import InteractionTerm
+from recco.layered.item_sums import redraw_items
 from recco.layered.levels import Axis, Levels, time_axes
 from recco.layered.ordinal import LATENT_SPREAD, OrdinalScale
 from recco.layered.priors import LabelPrior, TraitPrior, draw_table
@@ -43,26 +46,28 @@ class Log(NamedTuple):
 
     categories: Triples
     weights: Floats | None
-    times: Floats | None
     ordinal: OrdinalScale
     start: Offsets
     """The bias model, in units of the noise."""
     features: tuple[Floats, Floats]
     covariates: tuple[Covariates | None, Covariates | None]
+    shards: Communicator = ALONE
 
 
 class Side:
-    """The users or the items: their current draw, their priors and their random streams."""
+    """The users or the items: their current draw, their priors and their random streams.
 
-    def __init__(
-        self, axis: int, cells: Observations, log: Log, settings: ChainSettings, rng: Generator
-    ) -> None:
+    On several shards, the first draws the items and all their priors. The rest get copies of the draw.
+    """
+
+    def __init__(self, axis: int, log: Log, settings: ChainSettings, rng: Generator) -> None:
+        self.split = Split.both(log.shards)[axis]
         features, offsets = log.features[axis], (log.start.rows, log.start.columns)[axis]
         shrinkage = (log.start.row_shrinkage, log.start.column_shrinkage)[axis]
         n_rows, rank = len(features), settings.rank
         spreads = np.repeat(
             [
-                max(shrinkage**-0.5, offsets.std()),
+                max(shrinkage**-0.5, np.sqrt(self.split.rows.variance(offsets))),
                 settings.factor_spread,
                 settings.noise_spread,
                 settings.gap_spread * LATENT_SPREAD / log.ordinal.latent_spread,
@@ -80,18 +85,29 @@ class Side:
         leading = features[:, 3 : 3 + rank]
         traits[:, 1 : 1 + leading.shape[1]] += START_SPREAD * leading
         labels = rng.integers(N_CLUSTERS, size=(n_rows, settings.n_coclusterings), dtype=np.uint8)
+        traits[:], labels = self.split.ratings.broadcast((traits, labels))
 
-        self.cells, self.counts = cells, np.diff(cells.starts)
+        self.cells = cells = _observations(axis, log)
+        self.counts = self.split.ratings.sum(np.diff(cells.starts))
+        first_row = self.split.rows.before(n_rows)
+        self.rows = range(first_row, first_row + n_rows)
+        """This shard's rows among those of the whole log."""
         root_precision = np.exp(traits[:, rank + 1] / 2)
         self.state = State(traits, traits[:, : rank + 1].copy(), root_precision, labels)
-        self.trait_prior = TraitPrior(features, spreads, self.counts)
-        self.label_prior = LabelPrior(features, settings.n_coclusterings, N_CLUSTERS)
+        self.trait_prior = TraitPrior(features, spreads, self.counts, self.split.rows)
+        self.label_prior = LabelPrior(
+            features, settings.n_coclusterings, N_CLUSTERS, self.split.rows
+        )
         # Chunks grow as the root of the work: big logs get both more of them and less overhead.
         work = cells.starts + ROW_COST * np.arange(n_rows + 1)
         self.chunks = row_chunks(work, max(15_000, round(math.sqrt(4000 * work[-1]))))
         self.rng, *self.streams = rng.spawn(1 + len(self.chunks))
         self.levels: Levels | None = None
         self.interactions: InteractionTerm | None = None
+
+    @property
+    def is_drawn_here(self) -> bool:
+        return self.split.ratings.index == 0
 
     def prior(self, without_factors: bool) -> Prior:
         means, precision = self.trait_prior.means, aligned_zeros(*self.trait_prior.precision.shape)
@@ -104,8 +120,23 @@ class Side:
         return Prior(means, precision, self.label_prior.logits)
 
     def draw_priors(self) -> None:
-        self.trait_prior.draw(self.state.traits, self.rng)
-        self.label_prior.draw(self.state.labels, self.rng)
+        if self.is_drawn_here:
+            self.trait_prior.draw(self.state.traits, self.rng)
+            self.label_prior.draw(self.state.labels, self.rng)
+
+    def redraw(self, step: Step, meanwhile: Callable[[], None]) -> Floats:
+        """Redraw every row. Returns this shard's (sums, weights) by block, for the turn's table."""
+        if self.split.ratings.n_shards > 1:
+            return redraw_items(step, self.split.ratings, self.rng, meanwhile)
+
+        def redraw_chunk(first: int, stop: int, stream: Generator) -> Floats:
+            n_ratings, n_terms = self.counts[first:stop].max(), self.state.expected.shape[1] + 1
+            scratch = Scratch.allocate(n_ratings, n_terms, self.state, step.link)
+            return redraw_rows(first, stop, step, scratch, stream)
+
+        jobs = zip(self.chunks, self.streams, strict=True)
+        _, *blocks = together(meanwhile, *(partial(redraw_chunk, *rows, s) for rows, s in jobs))
+        return np.sum(blocks, axis=0)
 
     def redraw_context(self, cells: Residuals) -> None:
         if self.interactions:
@@ -119,20 +150,27 @@ class Side:
 
 
 class Chain:
-    def __init__(self, log: Log, settings: ChainSettings, rng: Generator) -> None:
-        by_user, by_item = _views(log)
-        self.users = Side(0, by_user, log, settings, rng)
-        self.items = Side(1, by_item, log, settings, rng)
+    def __init__(
+        self, log: Log, settings: ChainSettings, rng: Generator, times: Floats | None = None
+    ) -> None:
+        self.users, self.items = (Side(axis, log, settings, rng) for axis in range(2))
         shape = (settings.n_coclusterings, N_CLUSTERS, N_CLUSTERS)
-        self.tables = START_SPREAD * rng.standard_normal(shape, np.float32)
+        self.tables = log.shards.once(lambda: START_SPREAD * rng.standard_normal(shape, np.float32))
         ordinal = log.ordinal
         self.link = Link(ordinal.cutpoints, ordinal.segments, ordinal.fractions, ordinal.anchor)
-        self.cells = Residuals(
-            by_user.latents, by_user.residuals, by_user.precisions, by_user.context
-        )
         self.log, self.settings, self.rng, self.n_sweeps = log, settings, rng, 0
-        if len(by_user.context):
-            self._add_levels()
+        if has_context := times is not None or any(log.covariates):
+            self._add_levels(times)
+        n_ratings = len(log.categories)
+        self.cells = Residuals.around(np.zeros(n_ratings * has_context, np.float32), n_ratings)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Between sweeps, a checkpoint needs only one of the four numbers that a rating has."""
+        return vars(self) | {"cells": self.cells.context}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.cells = Residuals.around(state["cells"], len(self.log.categories))
 
     def sweep(self) -> None:
         self._redraw(self.users, self.items, self.tables, self.n_sweeps)
@@ -153,39 +191,41 @@ class Chain:
         blocks = self.tables[terms, self.users.state.labels[users], self.items.state.labels[items]]
         return user[:, 0] + item[:, 0] + np.vecdot(user[:, 1:], item[:, 1:]) + blocks.sum(axis=1)
 
-    def residuals(self, ratings: Triples, users: Ints) -> Triples:
-        """The current draw's standardised residuals for some users: white, if the model holds."""
-        cells = ratings.with_values(self.users.cells.latents).take_rows(users)
+    def standardised_residuals(self, users: Ints) -> Triples:
+        """The current draw's, for some users. They are white noise if the model holds."""
+        latents = replace(self.log.categories, values=self.cells.latents, weights=self.log.weights)
+        cells = latents.take_rows(users)
         users, items = users[cells.rows], cells.columns
         root_precision = (
             self.users.state.root_precision[users] * self.items.state.root_precision[items]
         )
         return cells.with_values(root_precision * (cells.values - self.scores(users, items)))
 
-    def _add_levels(self) -> None:
+    def _add_levels(self, times: Floats | None) -> None:
         log = self.log
         axes: list[tuple[Axis, Axis | None] | None] = [None, None]
-        if log.times is not None:
-            user_axis, item_axis, trend_axis = time_axes(log.times)
+        if times is not None:
+            user_axis, item_axis, trend_axis = time_axes(times, log.shards)
             axes = [(user_axis, None), (item_axis, trend_axis)]
         rows = log.categories.rows, log.categories.columns
         for n, side in enumerate((self.users, self.items)):
             if axes[n] or log.covariates[n]:
-                side.levels = Levels(
-                    rows[n], len(side.counts), log.times, axes[n], log.covariates[n], self.rng
-                )
+                terms = times, axes[n], log.covariates[n]
+                side.levels = Levels(rows[n], len(side.rows), *terms, self.rng, side.split)
 
     def _choose_attributes(self) -> None:
+        log = self.log
         for n, side in enumerate((self.users, self.items)):
-            if own := self.log.covariates[n]:
+            if (own := log.covariates[n]) and side.is_drawn_here:
                 linear = side.state.traits[:, : self.settings.rank + 1]
                 side.trait_prior.add_features(
-                    telling_components(own, linear, side.counts, self.rng)
+                    telling_components(own, linear, side.counts, self.rng, side.split.rows)
                 )
-            if others := self.log.covariates[1 - n]:
-                pair = self.log.categories.rows, self.log.categories.columns
+            if others := log.covariates[1 - n]:
+                pair = log.categories.rows, log.categories.columns
+                rows, columns = pair[n] + side.rows.start, pair[1 - n]
                 side.interactions = InteractionTerm(
-                    pair[n], pair[1 - n], others, self.cells, self.rng
+                    rows, columns, others, self.cells, self.rng, log.shards
                 )
 
     def _redraw(self, own: Side, other: Side, tables: Floats, turn: int) -> None:
@@ -193,38 +233,24 @@ class Chain:
         prior = own.prior(without_factors=self.n_sweeps < self.settings.head_start)
         # Over-relaxing from the arbitrary start would only swing to its mirror image.
         relaxation = self.settings.relaxation if self.n_sweeps > 1 else 0.0
-        step = Step(
-            own.cells, own.state, other.state, prior, tables.copy(), self.link, turn, relaxation
-        )
-
-        def redraw_chunk(first: int, stop: int, stream: Generator) -> Floats:
-            scratch = Scratch.allocate(own.counts[first:stop].max(), own.state, self.link)
-            return redraw_rows(first, stop, step, scratch, stream)
-
-        jobs: list[Callable[[], Floats | None]] = [
-            partial(redraw_chunk, *rows, stream)
-            for rows, stream in zip(own.chunks, own.streams, strict=True)
-        ]
+        sides = own.cells, self.cells, own.state, other.state
+        step = Step(*sides, prior, tables.copy(), self.link, turn, relaxation)
         # The other side's priors depend on its rows alone, so they can be drawn meanwhile.
-        if self.n_sweeps or own is self.items:
-            jobs.insert(0, other.draw_priors)
-        blocks = together(*jobs)[-len(own.chunks) :]
+        is_drawn = self.n_sweeps > 0 or other is self.users
+        blocks = own.redraw(step, other.draw_priors if is_drawn else lambda: None)
         if len(tables):
             table = tables[turn % len(tables)]
-            sums, weights = np.sum(np.array(blocks), axis=0)
-            table[:] = draw_table(table, sums, weights, self.rng)
+            table[:] = self.log.shards.reduce(
+                blocks, lambda total: draw_table(table, total[0], total[1], self.rng)
+            )
 
 
-def _views(log: Log) -> tuple[Observations, Observations]:
-    categories, has_context = log.categories, log.times is not None or any(log.covariates)
-    shared: tuple[Any, ...] = (
-        categories.values,
-        np.zeros(0, np.float32) if log.weights is None else log.weights,
-        np.zeros(len(categories), np.float32),
-        *(np.zeros(len(categories) * has_context, np.float32) for _ in range(3)),
+def _observations(axis: int, log: Log) -> Observations:
+    by_user = log.categories
+    weights = np.zeros(0, np.float32) if log.weights is None else log.weights
+    cells, places = (
+        (by_user.transposed, by_user.transposed_order())
+        if axis
+        else (by_user, np.zeros(0, np.int32))
     )
-    by_item, places = categories.transposed, categories.transposed_order()
-    return (
-        Observations(categories.starts, categories.columns, places[:0], *shared),
-        Observations(by_item.starts, by_item.columns, places, *shared),
-    )
+    return Observations(cells.starts, cells.columns, places, by_user.values, weights)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recco.compute.arrays import Floats
+from recco.compute.arrays import Floats, Ints
+from recco.compute.communicator import Communicator, Split
 from recco.compute.exposure import DAMPING, Exposure
 from recco.compute.records import Record, array, part
 from recco.compute.triples import Triples
@@ -17,6 +18,7 @@ LEAST_SCALE = 0.5
 """Of the log count and its square. Counts that hardly differ must not pass for a signal."""
 N_EXTREMES = 4
 """The range of counts leaves out this many rows at each end, so that it is no one person's."""
+MAX_SAMPLE = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +33,16 @@ class ImplicitFeatures(Record):
     scales: Floats = array("features")
 
     @classmethod
-    def fit(cls, exposure: Exposure, cells: Triples) -> tuple[ImplicitFeatures, Floats]:
+    def fit(
+        cls, exposure: Exposure, cells: Triples, split: Split
+    ) -> tuple[ImplicitFeatures, Floats]:
         """The recipe, and the features of the rows that it was fitted on."""
-        spare = min(N_EXTREMES, cells.n_rows // 10)
-        fewest, most = map(int, np.sort(cells.counts)[[spare, -1 - spare]])
-        raw = _raw_features(exposure, cells, fewest, most)
-        centres, scales = raw.mean(axis=0), raw.std(axis=0)
+        counts, projection = split.ratings.sum((cells.counts, exposure.project(cells)))
+        ordered = ordered_counts(counts, split.rows)
+        spare = min(N_EXTREMES, len(ordered) // 10)
+        fewest, most = map(int, ordered[[spare, -1 - spare]])
+        raw = _raw_features(projection, counts, fewest, most)
+        centres, scales = split.rows.mean(raw), np.sqrt(split.rows.variance(raw))
         centres[0] = 0
         scales[1:3] = np.maximum(scales[1:3], LEAST_SCALE)
         scales[3:] = scales[3:].max(initial=0)  # one scale for all, so that weak components stay so
@@ -54,8 +60,13 @@ class ImplicitFeatures(Record):
         return activity * (slopes[1] + activity * slopes[2])
 
     def of(self, cells: Triples) -> Floats:
-        raw = _raw_features(self.exposure, cells, self.fewest, self.most)
+        raw = _raw_features(self.exposure.project(cells), cells.counts, self.fewest, self.most)
         return (raw - self.centres) / self.scales
+
+
+def ordered_counts(counts: Ints, shards: Communicator) -> Ints:
+    """The rows' counts in rising order or, of very many rows, a sample."""
+    return shards.sample([counts], MAX_SAMPLE, np.sort)
 
 
 def cell_weight(counts: Floats) -> Floats:
@@ -66,9 +77,9 @@ def _activity(counts: Floats, fewest: int, most: int) -> Floats:
     return np.log((counts.clip(fewest, most) + 1) / np.float32((fewest + 1) * (most + 1)) ** 0.5)
 
 
-def _raw_features(exposure: Exposure, cells: Triples, fewest: int, most: int) -> Floats:
-    counts = cells.counts[:, None].astype(np.float32)
-    activity = _activity(counts, fewest, most)
+def _raw_features(projection: Floats, counts: Ints, fewest: int, most: int) -> Floats:
+    sizes = counts[:, None].astype(np.float32)
+    activity = _activity(sizes, fewest, most)
     # The first component only repeats the count.
-    projection = exposure.project(cells)[:, 1:] * cell_weight(counts)
-    return np.hstack([np.ones_like(counts), activity, activity**2, projection])
+    components = projection[:, 1:] * cell_weight(sizes)
+    return np.hstack([np.ones_like(sizes), activity, activity**2, components])

@@ -16,6 +16,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from recco.compute.arrays import Bools, Floats, Ints, take
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.covariates import Covariates
 from recco.compute.ragged import find, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths, positions
@@ -91,61 +92,80 @@ class InteractionTerm:
     """The chain's state for one side's `Interactions`, over the columns that earn a place."""
 
     def __init__(
-        self, rows: Ints, columns: Ints, others: Covariates, cells: Residuals, rng: Generator
+        self,
+        rows: Ints,
+        columns: Ints,
+        others: Covariates,
+        cells: Residuals,
+        rng: Generator,
+        shards: Communicator,
     ) -> None:
-        used = _worth_fitting(rows, columns, others, cells, rng)[others.groups]
+        """`rows` and `columns` are each rating's. The rows are numbered across all the shards."""
+        used = _worth_fitting(rows, columns, others, cells, rng, shards)[others.groups]
         matrix = _only(others.matrix, used)
-        design, self.owners, self.features = _design(rows, matrix[columns])
-        self.groups, self.rng = others.groups, rng
+        design, self.owners, self.features = _design(rows, matrix[columns], shards)
+        self.groups, self.rng, self.shards = others.groups, rng, shards
         groups, n_groups = others.groups[self.features], len(others.names)
-        self.visits = np.bincount(design.indices, minlength=len(groups))
-        # One more column for each group holds its loyalty, with a variance of its own.
-        by_group = sparse.eye_array(n_groups, format="csr", dtype=np.float32)[groups]
-        is_rare = (
-            2 * (self.visits * (self.visits <= MOST_USUAL_VISITS)) @ by_group
-            > self.visits @ by_group
+        self.visits = shards.sum(np.bincount(design.indices, minlength=len(groups)))
+        self.likings = SparseRegression(design, groups, n_groups, shards)
+        self.loyalties = SparseRegression(
+            design @ _log_visits(self.visits, groups, n_groups),
+            np.arange(n_groups, dtype=groups.dtype),
+            n_groups,
+            shards,
         )
-        log_visits = (np.log(self.visits) * is_rare[groups]).astype(np.float32)
-        loyalty = design @ (by_group * log_visits[:, None])
-        loyalty.eliminate_zeros()
-        groups = np.concatenate([groups, n_groups + np.arange(n_groups)], dtype=groups.dtype)
-        self.regression = SparseRegression(sparse.hstack([design, loyalty]), groups, 2 * n_groups)
-        self.coefficient_sums = np.zeros(len(groups), np.float32)
-        self.variance_sums = np.zeros(2 * n_groups)
+        self.liking_sums = np.zeros(len(groups), np.float32)
+        self.loyalty_sums, self.variance_sums = np.zeros(n_groups, np.float32), np.zeros(n_groups)
 
     def redraw(self, cells: Residuals) -> None:
         if len(self.features):
             moved = cells.values.copy()
-            self.regression.redraw(cells.values, cells.precisions, self.rng)
+            for regression in (self.likings, self.loyalties):
+                regression.redraw(cells.values, cells.precisions, self.rng)
             moved -= cells.values
             np.add(cells.context, moved, out=cells.context)
             np.subtract(cells.latents, moved, out=cells.latents)
 
     def record(self) -> None:
-        self.coefficient_sums += self.regression.expected
-        self.variance_sums += self.regression.variances
+        self.liking_sums += self.likings.expected
+        self.loyalty_sums += self.loyalties.expected
+        self.variance_sums += self.likings.variances
 
     def usual_loyalties(self, n_draws: int) -> Floats:
         """What loyalty adds to an average rating, for each group."""
-        columns = slice(len(self.features), None)
-        return (
-            self.regression.design[:, columns].mean(axis=0)
-            * self.coefficient_sums[columns]
-            / n_draws
-        )
+        return self._mean_row(self.loyalties.design) * self.loyalty_sums / n_draws
 
-    def interactions(self, n_rows: int, n_draws: int) -> Interactions:
-        counts = np.bincount(self.owners, minlength=n_rows)
-        coefficients, loyalties = np.split(self.coefficient_sums / n_draws, [len(self.features)])
-        variances, loyalties = self.variance_sums[self.groups] / n_draws, loyalties[self.groups]
+    def interactions(self, rows: range, n_draws: int) -> Interactions:
+        variances = self.variance_sums[self.groups] / n_draws
+        loyalties = self.loyalty_sums[self.groups] / n_draws
+        coefficients = self.liking_sums / n_draws
         coefficients += loyalties[self.features] * np.log1p(self.visits)
-        design = self.regression.design[:, : len(self.features)]
-        unexplained = float((design.power(2) @ variances[self.features]).mean())
-        return Interactions(unexplained, variances, loyalties, counts, self.features, coefficients)
+        unexplained = float(self._mean_row(self.likings.design.power(2)) @ variances[self.features])
+        own = slice(*np.searchsorted(self.owners, [rows.start, rows.stop]))
+        counts = np.bincount(self.owners[own] - rows.start, minlength=len(rows))
+        entries = self.features[own], coefficients[own]
+        return Interactions(unexplained, variances, loyalties, counts, *entries)
+
+    def _mean_row(self, design: sparse.csc_array) -> Floats:
+        totals, n_ratings = self.shards.sum((design.sum(axis=0), design.shape[0]))
+        return totals / n_ratings
+
+
+def _log_visits(visits: Ints, groups: Ints, n_groups: int) -> sparse.csr_array:
+    """(coefficients, groups): the log of each one's visits, if its column is a rare one."""
+    by_group = sparse.eye_array(n_groups, format="csr", dtype=np.float32)[groups]
+    is_rare = 2 * (visits * (visits <= MOST_USUAL_VISITS)) @ by_group > visits @ by_group
+    log_visits = (np.log(visits) * is_rare[groups]).astype(np.float32)
+    return sparse.csr_array(by_group * log_visits[:, None])
 
 
 def _worth_fitting(
-    rows: Ints, columns: Ints, others: Covariates, cells: Residuals, rng: Generator
+    rows: Ints,
+    columns: Ints,
+    others: Covariates,
+    cells: Residuals,
+    rng: Generator,
+    shards: Communicator,
 ) -> Bools:
     """For each group, whether the residuals of the current draw call for it."""
     n_groups = len(others.names)
@@ -153,14 +173,17 @@ def _worth_fitting(
     counts = np.bincount(columns, minlength=others.matrix.shape[0])
     for group in range(n_groups):
         matrix = _only(others.matrix, others.groups == group)
-        sizes[group] = counts @ np.diff(matrix.indptr)
+        sizes[group] = shards.sum(counts @ np.diff(matrix.indptr))
+        if sizes[group] > MAX_ENTRIES:
+            continue
         tested = np.flatnonzero(rows % (1 + int(sizes[group]) // TESTED_ENTRIES) == 0)
-        design = _design(rows[tested], matrix[columns[tested]])[0]
-        test = SparseRegression(design, np.zeros(design.shape[1], others.groups.dtype), 1)
+        design = _design(rows[tested], matrix[columns[tested]], shards)[0]
+        test = SparseRegression(design, np.zeros(design.shape[1], others.groups.dtype), 1, shards)
         (z_score,) = test.score_test(cells.values[tested], cells.precisions[tested], rng)
+        n_tested = shards.sum(len(tested))
         # For a weak effect, the squared error falls by about twice the squared z-score.
-        if z_score > LEAST_EVIDENCE and 2 * z_score**2 > LEAST_GAIN * len(tested):
-            evidence[group] = z_score**2 / len(tested)
+        if z_score > LEAST_EVIDENCE and 2 * z_score**2 > LEAST_GAIN * n_tested:
+            evidence[group] = z_score**2 / n_tested
     chosen = np.zeros(n_groups, bool)
     for group in np.argsort(-evidence)[: np.count_nonzero(evidence)]:
         chosen[group] = sizes[chosen].sum() + sizes[group] <= MAX_ENTRIES
@@ -174,11 +197,15 @@ def _only(matrix: sparse.csr_array, features: Bools) -> sparse.csr_array:
     return sparse.csr_array((matrix.data[kept], matrix.indices[kept], starts), matrix.shape)
 
 
-def _design(rows: Ints, others: sparse.csr_array) -> tuple[sparse.csr_array, Ints, Ints]:
+def _design(
+    rows: Ints, others: sparse.csr_array, shards: Communicator = ALONE
+) -> tuple[sparse.csr_array, Ints, Ints]:
     """A column for each (row, feature) that occurs, and the row and the feature of each column."""
     width = max(others.shape[1], 1)
     keys = np.repeat(rows.astype(np.int64) * width, np.diff(others.indptr)) + others.indices
-    keys, places = np.unique(keys, return_inverse=True)
+    own_keys, places = np.unique(keys, return_inverse=True)
+    keys = shards.union(own_keys)
+    places = np.searchsorted(keys, own_keys)[places]
     entries = others.data, places.astype(np.int32), others.indptr.astype(np.int32)
     owners, features = np.divmod(keys, width)
     return sparse.csr_array(entries, (len(rows), len(keys))), owners, features.astype(np.int32)

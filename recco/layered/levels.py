@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.communicator import ALONE, Communicator, Split
 from recco.compute.covariates import Covariates
 from recco.compute.kernels import kernel
 from recco.compute.ragged import rows_of, starts_of
@@ -31,6 +33,7 @@ MAX_NODES = 4_000_000
 """Beyond a node a row. Past it ticks grow coarser, to bound the smoother's memory."""
 COARSENING = 8
 NODES_PER_CHUNK = 20_000
+SAMPLED_TIMES = 200_000
 
 START_VARIANCE = 0.02
 """Of each process, in units of the noise."""
@@ -56,14 +59,18 @@ EXPERIENCE = Axis.between(0.25, 2, 32)
 """In octaves: smooth from one doubling of the count to the next."""
 
 
-def time_axes(times: Floats) -> tuple[Axis, Axis, Axis]:
+def time_axes(times: Floats, shards: Communicator) -> tuple[Axis, Axis, Axis]:
     """The axes of the users' drift, the items' drift and the site's trend, from the log's own."""
-    distinct = np.unique(times[:: len(times) // 200_000 + 1])
+    ends = np.array([shards.min(times.min()), shards.max(times.max())])
+    return shards.sample([times], SAMPLED_TIMES, lambda sample: _axes(np.unique(sample), ends))
+
+
+def _axes(distinct: Floats, ends: Floats) -> tuple[Axis, Axis, Axis]:
     if len(distinct) < 2:
-        distinct = np.array([times.min(), times.max()])
-    # The middle sets the span, so that a stray date in 1970 does not.
+        distinct = ends
+    # The middle sets the span, so that a few very early ratings do not.
     span = float(np.ptp(np.quantile(distinct, [0.01, 0.99])))
-    step, extent = float(np.diff(distinct).min()), float(np.ptp(times))
+    step, extent = float(np.diff(distinct).min()), float(np.ptp(ends))
     tick = max(step, min(BURST, span / FEWEST_TICKS), extent / MOST_TICKS)
     slow_tick = max(tick, span / ITEM_TICKS)
     return (
@@ -76,8 +83,11 @@ def time_axes(times: Floats) -> tuple[Axis, Axis, Axis]:
 class Process:
     """The chain's state for one kind of `Paths`."""
 
-    def __init__(self, nodes: Nodes, axis: Axis, rng: Generator) -> None:
+    def __init__(
+        self, nodes: Nodes, axis: Axis, rng: Generator, shards: Communicator = ALONE
+    ) -> None:
         self.nodes, self.axis, self.starts = nodes, axis, starts_of(nodes.counts)
+        self.shards = shards
         self.left = kalman.decays(self.starts, nodes.ticks, axis.time_scales)
         self.variances = np.full(N_SCALES, START_VARIANCE)
         self.expected, self.drawn = np.zeros((2, len(nodes.ticks), N_STATES), np.float32)
@@ -96,7 +106,8 @@ class Process:
             (first, stop), stream = job
             return kalman.smooth_rows(self.starts[first : stop + 1], *state, stream)
 
-        self._refit_variances(*np.sum(parallel_map(smooth, self.jobs), axis=0)[:, 1:])
+        energies = np.sum(parallel_map(smooth, self.jobs), axis=0)[:, 1:]
+        self.variances = self.shards.reduce(energies, self._refitted_variances)
         before, self.drift = self.drift, self.drawn @ IS_DRIFT
         return self.drift - before
 
@@ -109,22 +120,47 @@ class Process:
         states, variances = self.state_sums[:, 1:] / n_draws, self.variance_sums / n_draws
         return Paths(*self.axis, variances, nodes.counts, nodes.ticks, totals, states)
 
-    def _refit_variances(self, energy: Floats, simulated_energy: Floats) -> None:
+    def _refitted_variances(self, energies: Floats) -> Floats:
         """MacKay's update, with the simulated energy in place of a trace."""
+        energy, simulated_energy = energies
         step = np.log((energy + PSEUDO_ENERGY) / (simulated_energy + PSEUDO_ENERGY))
-        self.variances *= np.exp(self.pace.scaled(step).clip(-1, 1))
+        return self.variances * np.exp(self.pace.scaled(step).clip(-1, 1))
 
 
 class Curve:
     """A process that all rows share, read at a place that each of their nodes has."""
 
-    def __init__(self, places: Floats, axis: Axis, rng: Generator) -> None:
-        nodes = Nodes.of(np.zeros(len(places), np.int32), places, axis.resolution, 1)
+    def __init__(self, places: Floats, axis: Axis, rng: Generator, shards: Communicator) -> None:
+        nodes = Nodes.of(np.zeros(len(places), np.int32), places, axis.resolution, 1, shards)
         self.process, self.of_nodes = Process(nodes, axis, rng), nodes.of_ratings
+        self.shards = shards
 
     def redraw(self, residuals: Floats, precisions: Floats) -> Floats:
-        weights, sums = _totals(self.of_nodes, residuals, precisions, len(self.process.drift))
-        return self.process.redraw(sums / weights, weights)[self.of_nodes]
+        def draw(totals: Floats) -> Floats:
+            weights, sums = totals
+            return self.process.redraw(sums / weights, weights)
+
+        totals = _totals(self.of_nodes, residuals, precisions, len(self.process.drift))
+        return self.shards.reduce(totals, draw)[self.of_nodes]
+
+    def paths(self, n_draws: int) -> Paths:
+        return self.shards.once(lambda: self.process.paths(n_draws))
+
+
+class LevelMeans(NamedTuple):
+    """The posterior means of one side's `Levels`."""
+
+    coefficients: Floats
+    """Of the attributes."""
+    drift: Paths
+    experience: Paths
+    trend: Paths
+    usual_effect: float
+    """What the three add to an average rating."""
+
+    @classmethod
+    def none(cls, n_rows: int) -> LevelMeans:
+        return cls(np.zeros(0), Paths.none(n_rows), Paths.none(1), Paths.none(1), 0.0)
 
 
 class Levels:
@@ -138,9 +174,10 @@ class Levels:
         axes: tuple[Axis, Axis | None] | None,
         covariates: Covariates | None,
         rng: Generator,
+        split: Split,
     ) -> None:
         """`axes` are those of the rows' drift and, if this side carries it, of the site's trend."""
-        self.rng, self.n_rows = rng, n_rows
+        self.rng, self.n_rows, self.split = rng, n_rows, split
         self.drift: Process | None = None
         self.curves: dict[str, Curve] = {}
         self.of_ratings = rows
@@ -148,7 +185,7 @@ class Levels:
         if times is not None and axes is not None:
             self._add_times(times, *axes)
         self.attributes = covariates and SparseRegression(
-            covariates.matrix, covariates.groups, len(covariates.names)
+            covariates.matrix, covariates.groups, len(covariates.names), split.rows
         )
         self.attribute_effects = np.zeros(n_rows, np.float32)
         self.coefficient_sums = np.zeros(len(covariates.groups) if covariates else 0, np.float32)
@@ -157,7 +194,42 @@ class Levels:
         self, cells: Residuals, offsets: Floats, prior_means: Floats, prior_precision: float
     ) -> Floats:
         """Redraw everything in place. Returns the conditional mean of the offsets."""
-        precisions, sums = _totals(self.of_ratings, cells.values, cells.precisions, len(self.rows))
+        totals = _totals(self.of_ratings, cells.values, cells.precisions, len(self.rows))
+        draw = partial(self._draw, offsets, prior_means, prior_precision)
+        moved, drawn, expected = self.split.ratings.reduce(totals, draw)
+        _subtract(self.of_ratings, moved, (drawn - offsets)[self.rows], cells)
+        offsets[:] = drawn
+        return expected
+
+    def record(self) -> None:
+        """Count the current draw."""
+        for process in [self.drift, *(curve.process for curve in self.curves.values())]:
+            if process:
+                process.record()
+        if self.attributes:
+            self.coefficient_sums += self.attributes.expected
+
+    def means(self, n_draws: int) -> LevelMeans:
+        return self.split.ratings.once(lambda: self._means(n_draws))
+
+    def _means(self, n_draws: int) -> LevelMeans:
+        means = LevelMeans.none(self.n_rows)._replace(coefficients=self.coefficient_sums / n_draws)
+        if not self.drift:
+            return means
+        paths = {name: curve.paths(n_draws) for name, curve in self.curves.items()}
+        drift = self.drift.paths(n_draws)
+        effects = drift.states.sum(axis=1)
+        for name, curve in self.curves.items():
+            effects += paths[name].states.sum(axis=1)[curve.of_nodes]
+        usual = float(self.split.rows.mean(effects, self.drift.nodes.sizes))
+        trend = paths.get("trend", means.trend)
+        return LevelMeans(means.coefficients, drift, paths["experience"], trend, usual)
+
+    def _draw(
+        self, offsets: Floats, prior_means: Floats, prior_precision: float, totals: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """How far time's terms moved at each node; the new offsets; their conditional means."""
+        precisions, sums = totals
         residuals, moved = sums / precisions, np.zeros(len(self.rows))
         for curve in self.curves.values():
             moved += curve.redraw(residuals - moved, precisions)
@@ -177,39 +249,34 @@ class Levels:
             total = precisions + prior_precision
             expected = residuals * precisions / total
             drawn = expected + self.rng.standard_normal(len(total)) / np.sqrt(total)
-        _subtract(self.of_ratings, moved, (prior_means + drawn - offsets)[self.rows], cells)
-        offsets[:] = prior_means + drawn
-        return prior_means + expected
-
-    def record(self) -> None:
-        """Count the current draw."""
-        for process in [self.drift, *(curve.process for curve in self.curves.values())]:
-            if process:
-                process.record()
-        if self.attributes:
-            self.coefficient_sums += self.attributes.expected
-
-    def mean_effect(self, n_draws: int) -> float:
-        """The posterior mean, over all ratings, of what time adds on this side."""
-        if not self.drift:
-            return 0.0
-        effects = self.drift.state_sums[:, 1:].sum(axis=1)
-        for curve in self.curves.values():
-            effects += curve.process.state_sums[:, 1:].sum(axis=1)[curve.of_nodes]
-        return float(np.average(effects, weights=self.drift.nodes.sizes)) / n_draws
+        return moved, prior_means + drawn, prior_means + expected
 
     def _add_times(self, times: Floats, axis: Axis, trend_axis: Axis | None) -> None:
-        rows = self.of_ratings
-        nodes = Nodes.of(rows, times, axis.resolution, self.n_rows)
-        while len(nodes.ticks) > MAX_NODES + self.n_rows:
+        axis, shards = self._coarsened(axis, times), self.split.rows
+        nodes = Nodes.of(self.of_ratings, times, axis.resolution, self.n_rows, self.split.ratings)
+        self.of_ratings, self.rows = nodes.of_ratings, rows_of(nodes.counts)
+        self.drift = Process(nodes, axis, self.rng, shards)
+        self.curves["experience"] = Curve(octaves(nodes.earlier), EXPERIENCE, self.rng, shards)
+        if trend_axis:
+            places = nodes.ticks * axis.resolution
+            self.curves["trend"] = Curve(places, trend_axis, self.rng, shards)
+
+    def _coarsened(self, axis: Axis, times: Floats) -> Axis:
+        """With ticks long enough for `MAX_NODES`, to judge by a sample of the rows."""
+        over_rows, over_ratings = self.split
+        n_ratings, n_rows = over_rows.sum((over_ratings.sum(len(times)), self.n_rows))
+        if n_ratings <= MAX_NODES + n_rows:
+            return axis
+        step = n_ratings // MAX_NODES + 1
+        is_sampled = (np.arange(self.n_rows) % step == 0)[self.of_ratings]
+        sample = self.of_ratings[is_sampled], times[is_sampled]
+        while True:
+            nodes = Nodes.of(*sample, axis.resolution, 0, over_ratings)
+            n_later = len(nodes.ticks) - np.count_nonzero(nodes.counts)
+            if step * over_rows.sum(n_later) <= MAX_NODES:
+                return axis
             tick = COARSENING * axis.resolution
             axis = Axis.between(tick, tick, axis.resolution * axis.time_scales[-1])
-            nodes = Nodes.of(rows, times, tick, self.n_rows)
-        self.of_ratings, self.rows = nodes.of_ratings, rows_of(nodes.counts)
-        self.drift = Process(nodes, axis, self.rng)
-        self.curves["experience"] = Curve(octaves(nodes.earlier), EXPERIENCE, self.rng)
-        if trend_axis:
-            self.curves["trend"] = Curve(nodes.ticks * axis.resolution, trend_axis, self.rng)
 
     def _redraw_attributes(
         self,

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, take
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.kernels import kernel
 from recco.compute.ragged import find, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths, positions
@@ -29,10 +30,12 @@ SHRINKAGE = 0.02
 """The strength of an imagined neighbour to a residual of 0."""
 DRAW_DILUTION = 3
 """A draw has fresh noise, and has absorbed part of the links: its slope is about a third."""
-MAX_PAIRS = 2e9
+MAX_PAIRS = 2_000_000_000
 """Past this many pairs of one user's items, neighbours are found from a sample of the users."""
-MIN_CORRECTIONS = 10
-"""A user keeps this many, and three more for every four ratings."""
+MIN_CORRECTIONS, CORRECTIONS_PER_RATING = 10, 0.75
+"""A user keeps this many, and this many more for each rating."""
+MAX_CORRECTIONS = 30_000_000
+"""Of those further ones, in all, so that a model does not grow with a huge log."""
 ROWS_PER_BLOCK = 128
 N_STRIPES = 8
 
@@ -48,13 +51,19 @@ class Neighbourhood(Record):
     popularity: Floats = array("covered")
 
     @classmethod
-    def fit(cls, ratings: Triples, counts: Floats, n_items: int) -> Neighbourhood:
+    def fit(
+        cls, ratings: Triples, counts: Floats, n_items: int, shards: Communicator
+    ) -> Neighbourhood:
         """Cover the `n_items` items with the highest `counts`."""
         items = np.sort(np.argsort(-counts, kind="stable")[:n_items])
-        step = int((ratings.counts.astype(float) ** 2).sum() / MAX_PAIRS) + 1
-        sample = ratings.take_rows(np.arange(0, ratings.n_rows, step))
+        step = shards.stride(int((ratings.counts.astype(float) ** 2).sum()), MAX_PAIRS)
+        sample = ratings.take_rows(np.arange(0, ratings.n_rows, step)) if step > 1 else ratings
         gram, places = np.zeros((len(items), len(items)), np.float32), _places(items, sample)
         parallel_map(lambda n: _count_pairs(n, sample.starts, places, gram), range(N_STRIPES))
+        return shards.reduce(gram, lambda total: cls._of_gram(items, counts[items], total))
+
+    @classmethod
+    def _of_gram(cls, items: Ints, popularity: Floats, gram: Floats) -> Neighbourhood:
         gram[np.diag_indices(len(items))] += RIDGE
         factor = lapack.spotrf(gram.T, overwrite_a=True)[0]
         inverse = lapack.spotri(factor, overwrite_c=True)[0]
@@ -72,7 +81,7 @@ class Neighbourhood(Record):
 
         blocks = parallel_map(closest, range(0, len(items), ROWS_PER_BLOCK))
         neighbours, strengths = map(np.concatenate, zip(*blocks, strict=True))
-        return cls(items, neighbours, strengths, counts[items])
+        return cls(items, neighbours, strengths, popularity)
 
     @classmethod
     def none(cls) -> Neighbourhood:
@@ -88,37 +97,48 @@ class Neighbourhood(Record):
             self.items[kept], neighbours * stays, strengths * stays, self.popularity[kept]
         )
 
-    def gain(self, noise: Triples) -> float:
+    def gain(self, noise: Triples, shards: Communicator) -> float:
         """Shrinkage of the correction, in [0, 1], from the residuals of one posterior draw.
 
         If neighbours share nothing, these are independent, and their slope on their estimates is 0.
         (Residuals from the posterior mean would not do: fitting sets them against each other.)
         """
-        estimates, _, rated, covered = self._estimate(noise)
-        weighted = noise.measure[covered] * estimates[rated]
-        size = weighted @ estimates[rated] + 1e-12
-        slope = weighted @ noise.values[covered] / size
-        error = np.sqrt(2 * np.mean(noise.values**2) / size)  # each link is counted twice
-        return float(np.clip(DRAW_DILUTION * (slope - error), 0, 1))
 
-    def largest_estimates(self, residuals: Triples) -> tuple[Ints, Ints, Floats]:
+        def products(users: Ints) -> Floats:
+            cells = noise.take_rows(users)
+            estimates, _, rated, covered = self._estimate(cells)
+            weighted = cells.measure[covered] * estimates[rated]
+            return np.array([weighted @ estimates[rated], weighted @ cells.values[covered]])
+
+        size, product = shards.sum(np.sum(parallel_map(products, _blocks(noise)), axis=0))
+        if size == 0:
+            return 0.0
+        error = np.sqrt(2 * shards.mean(noise.values**2) / size)  # each link is counted twice
+        return float(np.clip(DRAW_DILUTION * (product / size - error), 0, 1))
+
+    def largest_estimates(
+        self, residuals: Triples, shards: Communicator = ALONE
+    ) -> tuple[Ints, Ints, Floats]:
         """Each user's largest estimates on unrated items, as (how many, items, estimates)."""
+        per_rating = min(
+            CORRECTIONS_PER_RATING, MAX_CORRECTIONS / max(shards.sum(len(residuals)), 1)
+        )
+        quotas = (per_rating * residuals.counts).astype(int) + MIN_CORRECTIONS
 
-        def block(first: int) -> tuple[Ints, Ints, Floats]:
-            users = np.arange(first, min(first + ROWS_PER_BLOCK, residuals.n_rows))
+        def block(users: Ints) -> tuple[Ints, Ints, Floats]:
             estimates, support, rated, _ = self._estimate(residuals.take_rows(users))
             # Worth keeping: a large estimate, on an item that the user may well come to rate.
             worth = np.abs(estimates) * np.sqrt(support * np.sqrt(self.popularity))
             worth[rated] = 0
-            quota = (
-                residuals.starts[users + 1] - residuals.starts[users]
-            ) * 3 // 4 + MIN_CORRECTIONS
             ranked = np.sort(np.pad(worth, ((0, 0), (1, 0))))
-            kept = worth > ranked[users - first, (len(self.items) - quota).clip(min=0), None]
+            kept = (
+                worth
+                > ranked[users - users[0], (len(self.items) - quotas[users]).clip(min=0), None]
+            )
             items = self.items[np.nonzero(kept)[1]].astype(np.int32)
             return kept.sum(axis=1), items, estimates[kept].astype(np.float16)
 
-        blocks = parallel_map(block, range(0, residuals.n_rows, ROWS_PER_BLOCK))
+        blocks = parallel_map(block, _blocks(residuals))
         counts, items, estimates = map(np.concatenate, zip(*blocks, strict=True))
         return counts, items, estimates
 
@@ -168,6 +188,11 @@ class Corrections(Record):
     @cached_property
     def _starts(self) -> Ints:
         return starts_of(self.counts)
+
+
+def _blocks(cells: Triples) -> list[Ints]:
+    """Users who are few enough for a dense table of their estimates."""
+    return np.split(np.arange(cells.n_rows), range(ROWS_PER_BLOCK, cells.n_rows, ROWS_PER_BLOCK))
 
 
 def _places(covered: Ints, cells: Triples) -> Ints:

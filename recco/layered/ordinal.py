@@ -8,13 +8,14 @@ relative place, so a scale of 100 levels has no more free parameters than one of
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtri
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.bias import Offsets, fit_offsets
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.records import Record, array, positions
 from recco.compute.triples import Triples
 
@@ -52,10 +53,21 @@ class OrdinalScale(Record):
     """A category's lower threshold is `fraction` of the way from cutpoint `segment` to the next."""
 
     @classmethod
-    def fit(cls, ratings: Triples, levels: Floats | None, max_cutpoints: int) -> OrdinalScale:
-        """The ordinal of a scale with these levels, or of a continuous one."""
-        thinned = slice(None, None, len(ratings) // MAX_SAMPLE + 1)
-        sample, weights = ratings.values[thinned], ratings.measure[thinned]
+    def fit(
+        cls,
+        ratings: Triples,
+        levels: Floats | None,
+        max_cutpoints: int,
+        shards: Communicator = ALONE,
+    ) -> OrdinalScale:
+        """The categories of a scale with these levels, or of a continuous one."""
+        of_sample = partial(cls._of_sample, levels, max_cutpoints)
+        return shards.sample([ratings.values, ratings.measure], MAX_SAMPLE, of_sample)
+
+    @classmethod
+    def _of_sample(
+        cls, levels: Floats | None, max_cutpoints: int, sample: Floats, weights: Floats
+    ) -> OrdinalScale:
         lows, highs = _bins(np.sort(sample)) if levels is None else (levels, levels)
         categories = np.searchsorted((highs[:-1] + lows[1:]) / 2, sample)
         counts = np.bincount(categories, weights, len(lows))
@@ -117,22 +129,27 @@ class OrdinalScale(Record):
         return self.cutpoints[self.anchor : self.anchor + 1] + np.exp(log_gaps) @ self.leverage
 
 
-def normal_start(ordinal: OrdinalScale, categories: Triples) -> tuple[OrdinalScale, Offsets]:
+def normal_start(
+    ordinal: OrdinalScale, categories: Triples, shards: Communicator
+) -> tuple[OrdinalScale, Offsets]:
     """Fit the bias model to normal scores. Returns a scale to match its noise, and its offsets.
 
     Where offsets explain nearly everything, the thresholds must lie far apart. A chain would take
     thousands of sweeps to move them there.
     """
-    shares = np.bincount(categories.values) / len(categories)
+    n_ratings, n_users = shards.sum((len(categories), categories.n_rows))
+    shares = shards.sum(np.bincount(categories.values, minlength=len(ordinal.values))) / n_ratings
     normal_scores = ndtri((shares.cumsum() - shares / 2).clip(1e-9, 1 - 1e-9)).astype(np.float32)
     scores = categories.with_values(normal_scores[categories.values])
-    offsets = fit_offsets(scores, max_sweeps=START_SWEEPS)
-    sample = scores.take_rows(np.arange(0, scores.n_rows, len(scores) // MAX_SAMPLE + 1))
-    users = sample.rows * (len(scores) // MAX_SAMPLE + 1)
-    errors = sample.values - offsets.predict(users, sample.columns)
+    offsets = fit_offsets(scores, max_sweeps=START_SWEEPS, shards=shards)
+    users = np.arange(0, scores.n_rows, shards.stride(len(scores), MAX_SAMPLE))
+    sample = scores.take_rows(users)
+    errors = sample.values - offsets.predict(users[sample.rows], sample.columns)
     # Had every offset been free, this much of the noise would be left.
-    freedom = 1 - sum(scores.shape) / len(scores)
-    ratio = np.sqrt(max(freedom, 0) * sample.values.var() / (np.mean(errors**2) + 1e-12))
+    freedom = 1 - (n_users + scores.n_columns) / n_ratings
+    ratio = np.sqrt(
+        max(freedom, 0) * shards.variance(sample.values) / (shards.mean(errors**2) + 1e-12)
+    )
     spread = float(np.clip(ratio, LATENT_SPREAD, MAX_LATENT_SPREAD))
     cutpoints = ordinal.cutpoints * spread / ordinal.latent_spread
     ordinal = replace(ordinal, latent_spread=spread, cutpoints=cutpoints)

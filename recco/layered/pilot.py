@@ -7,12 +7,14 @@ short pilot chains decide.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats
 from recco.compute.threads import parallel_map
+from recco.compute.triples import Triples
 from recco.layered.gibbs import Chain, Log
 from recco.layered.settings import ChainSettings
 
@@ -29,18 +31,42 @@ HEAD_START = 0.75
 """As a share of the burn-in, which leaves the factors the rest to settle in."""
 
 
+class _Users(NamedTuple):
+    """One shard's part of the pilots' sample."""
+
+    categories: Triples
+    features: Floats
+    offsets: Floats
+
+
 def with_coclusters_if_they_pay(log: Log, settings: ChainSettings, rng: Generator) -> ChainSettings:
     """The settings with no co-cluster terms, unless the log is dense or they win a pilot."""
-    categories, without = log.categories, replace(settings, n_coclusterings=0)
-    if len(categories) < MIN_RATINGS or settings.n_sweeps < MIN_SWEEPS or settings == without:
+    categories, shards, without = log.categories, log.shards, replace(settings, n_coclusterings=0)
+    n_ratings, n_users = shards.sum((len(categories), categories.n_rows))
+    if n_ratings < MIN_RATINGS or settings.n_sweeps < MIN_SWEEPS or settings == without:
         return without
-    step = max(len(categories) // MAX_RATINGS, categories.n_rows // MAX_USERS) + 1
-    users = np.arange(0, categories.n_rows, step)
-    kept, held = replace(categories, weights=log.weights).take_rows(users).hold_out(HELD_OUT, rng)
-    features = log.features[0][users, :MAX_FEATURES], log.features[1][:, :MAX_FEATURES].copy()
-    offsets = replace(log.start, rows=log.start.rows[users])
+    users = np.arange(0, categories.n_rows, max(n_ratings // MAX_RATINGS, n_users // MAX_USERS) + 1)
+    sample = _Users(
+        replace(categories, weights=log.weights).take_rows(users),
+        log.features[0][users, :MAX_FEATURES],
+        log.start.rows[users],
+    )
+    if shards.gather(sample, lambda parts: _groups_win(parts, log, settings, rng)):
+        return replace(
+            settings, head_start=round(HEAD_START * settings.burn_in * settings.n_sweeps)
+        )
+    return settings if n_ratings > DENSE * n_users * categories.n_columns else without
+
+
+def _groups_win(parts: list[_Users], log: Log, settings: ChainSettings, rng: Generator) -> bool:
+    kept, held = Triples.stacked([part.categories for part in parts]).hold_out(HELD_OUT, rng)
+    features = (
+        np.vstack([part.features for part in parts]),
+        log.features[1][:, :MAX_FEATURES].copy(),
+    )
+    offsets = replace(log.start, rows=np.concatenate([part.offsets for part in parts]))
     bare = replace(kept, weights=None)
-    sample = Log(bare, kept.weights, None, log.ordinal, offsets, features, (None, None))
+    sample = Log(bare, kept.weights, log.ordinal, offsets, features, (None, None))
 
     def errors(job: tuple[ChainSettings, Generator]) -> Floats:
         rank = min(settings.rank, MAX_RANK)
@@ -55,9 +81,7 @@ def with_coclusters_if_they_pay(log: Log, settings: ChainSettings, rng: Generato
         expected = np.polyval(np.polyfit(scores, held.values, 3), scores)
         return held.measure * (held.values - expected) ** 2
 
-    rivals = without, replace(settings, head_start=N_SWEEPS // 3)
+    rivals = replace(settings, n_coclusterings=0), replace(settings, head_start=N_SWEEPS // 3)
     alone, with_groups = parallel_map(errors, list(zip(rivals, rng.spawn(2), strict=True)))
     gains = alone - with_groups
-    if gains.mean() <= gains.std() / np.sqrt(len(gains)):
-        return settings if len(categories) > DENSE * np.prod(categories.shape) else without
-    return replace(settings, head_start=round(HEAD_START * settings.burn_in * settings.n_sweeps))
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))

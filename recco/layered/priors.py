@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.svd import exact_gram
 
 TRAIT_CONFIDENCE = 100.0
@@ -32,12 +33,16 @@ class TraitPrior:
     rows would hold `precision` still for hundreds of sweeps, so they count by their information.
     """
 
-    def __init__(self, features: Floats, spreads: Floats, counts: Ints) -> None:
+    def __init__(
+        self, features: Floats, spreads: Floats, counts: Ints, shards: Communicator
+    ) -> None:
         reliability = counts / (counts + HALF_RELIABLE)
-        weights = reliability**2 * (reliability**2).sum() / (reliability**4).sum()
-        self.roots, self.n_effective = np.sqrt(weights, dtype=np.float32)[:, None], weights.sum()
+        squares, fourth_powers = shards.sum(((reliability**2).sum(), (reliability**4).sum()))
+        weights = reliability**2 * squares / fourth_powers
+        self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
+        self.shards, self.n_effective = shards, shards.sum(weights.sum())
         self.features = features
-        self.gram = exact_gram(features)
+        self.gram = shards.sum(exact_gram(features))
         self.spreads = spreads
         self.precision = np.diag(spreads**-2.0)
         self.means = np.zeros((len(features), len(spreads)), np.float32)
@@ -48,7 +53,7 @@ class TraitPrior:
 
     def add_features(self, added: Floats) -> None:
         self.features = np.hstack([self.features, added])
-        self.gram = exact_gram(self.features)
+        self.gram = self.shards.sum(exact_gram(self.features))
         self.feature_precisions = np.append(self.feature_precisions, np.ones(added.shape[1]))
 
     def of_offsets(self, traits: Floats) -> tuple[Floats, float]:
@@ -64,23 +69,28 @@ class TraitPrior:
         moments = (self.features.T @ traits).astype(np.float64)
         if self.attribute_effects.any():
             moments[:, 0] -= self.attribute_effects @ self.features
-        coefficients = draw_coefficients(
-            self.gram,
-            moments,
-            self.precision,
-            self.feature_precisions,
-            self.coefficient_precision,
-            rng,
+        precisions = self.precision, self.feature_precisions, self.coefficient_precision
+        coefficients = self.shards.reduce(
+            moments, lambda total: draw_coefficients(self.gram, total, *precisions, rng)
         )
         self.means = self.features @ coefficients.astype(np.float32)
         self.means[:, 0] += self.attribute_effects
         residuals = (traits - self.means) * self.roots
-        scatter, spreads = residuals.T @ residuals, self.spreads.copy()
+        self.precision = self.shards.reduce(
+            residuals.T @ residuals, lambda scatter: self._draw_precision(scatter, rng)
+        )
+        self._draw_hyperparameters(coefficients, rng)
+
+    def _draw_precision(self, scatter: Floats, rng: np.random.Generator) -> Floats:
+        spreads = self.spreads.copy()
         spreads[0] = np.sqrt(
             (scatter[0, 0] + OFFSET_CONFIDENCE * spreads[0] ** 2)
             / (self.n_effective + OFFSET_CONFIDENCE)
         )
-        self.precision = draw_precision(scatter, self.n_effective, spreads, TRAIT_CONFIDENCE, rng)
+        return draw_precision(scatter, self.n_effective, spreads, TRAIT_CONFIDENCE, rng)
+
+    def _draw_hyperparameters(self, coefficients: Floats, rng: np.random.Generator) -> None:
+        """Of the coefficients' own prior."""
         scatter = coefficients.T @ (self.feature_precisions[:, None] * coefficients)
         self.coefficient_precision = draw_precision(
             scatter, len(coefficients), self.coefficient_spreads, COEFFICIENT_CONFIDENCE, rng
@@ -130,10 +140,14 @@ class LabelPrior:
     sampler's one approximate move.
     """
 
-    def __init__(self, features: Floats, n_coclusterings: int, n_clusters: int) -> None:
-        self.features = features
+    def __init__(
+        self, features: Floats, n_coclusterings: int, n_clusters: int, shards: Communicator = ALONE
+    ) -> None:
+        self.features, self.shards = features, shards
         self.shape = (len(features), n_coclusterings, n_clusters)
-        curvature = exact_gram(features) / n_clusters + LOGIT_PRECISION * np.eye(features.shape[1])
+        curvature = shards.sum(exact_gram(features)) / n_clusters + LOGIT_PRECISION * np.eye(
+            features.shape[1]
+        )
         self.step_root = np.linalg.cholesky(np.linalg.inv(curvature))
         self.coefficients = np.zeros((features.shape[1], n_coclusterings * n_clusters))
         self.logits = np.zeros(self.shape, np.float32)
@@ -144,12 +158,13 @@ class LabelPrior:
         chances = np.exp(self.logits.clip(-30, 30))
         chances /= chances @ np.ones((self.shape[2], 1), np.float32)
         surprise = np.eye(self.shape[2], dtype=np.float32).take(labels, axis=0) - chances
-        slope = (
-            self.features.T @ surprise.reshape(len(labels), -1)
-            - LOGIT_PRECISION * self.coefficients
-        )
-        noise = rng.standard_normal(slope.shape)
-        self.coefficients += self.step_root @ (self.step_root.T @ slope + noise)
+
+        def stepped(pull: Floats) -> Floats:
+            slope, root = pull - LOGIT_PRECISION * self.coefficients, self.step_root
+            return self.coefficients + root @ (root.T @ slope + rng.standard_normal(slope.shape))
+
+        pull = self.features.T @ surprise.reshape(len(labels), -1)
+        self.coefficients = self.shards.reduce(pull, stepped)
         self.logits = (self.features @ self.coefficients.astype(np.float32)).reshape(self.shape)
 
 

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.kernels import kernel
 from recco.layered.pace import Pace
 
@@ -18,13 +19,26 @@ DISCOUNT = 1.0
 """Standard errors taken off each variance, so that many useless groups do not add up to harm."""
 RETRIAL = 4
 """A group without variance is looked at again in one sweep of this many."""
+MAX_POOLED = 20_000_000
+"""Entries of a sharded design that one machine is asked to hold. Past it, rows are sampled."""
 
 
 class SparseRegression:
-    """target[row] ~ N(design[row] @ b, 1 / precision[row]), with b[j] ~ N(0, variance[group])."""
+    """target[row] ~ N(design[row] @ b, 1 / precision[row]), with b[j] ~ N(0, variance[group]).
 
-    def __init__(self, design: sparse.sparray, groups: Ints, n_groups: int) -> None:
-        self.design, self.groups = sparse.csc_array(design), groups
+    Each coefficient's draw waits for the one before, so rows that lie on several `shards` are pooled
+    on the first.
+    """
+
+    def __init__(
+        self, design: sparse.sparray, groups: Ints, n_groups: int, shards: Communicator = ALONE
+    ) -> None:
+        self.design, self.groups, self.shards = sparse.csc_array(design), groups, shards
+        if shards.n_shards > 1:
+            by_row = sparse.csr_array(design)
+            step = shards.stride(by_row.nnz, MAX_POOLED)
+            self.sent_rows = np.flatnonzero(np.diff(by_row.indptr))[::step]
+            shards.gather(by_row[self.sent_rows], self._keep_pooled)
         self.variances, self.pace, self.n_sweeps = np.zeros(n_groups), Pace(n_groups), 0
         self.coefficients = np.zeros(len(groups), np.float32)
         self.expected = np.zeros(len(groups), np.float32)
@@ -55,10 +69,31 @@ class SparseRegression:
         return total / (n_sweeps - n_sweeps // 3)
 
     def _sweep(self, residuals: Floats, precisions: Floats, rng: Generator) -> Floats:
+        if self.shards.n_shards == 1:
+            return self._scan(self.design, residuals, precisions, rng)
+
+        def scan_pooled(residuals: Floats, precisions: Floats) -> tuple[Floats, Floats, Floats]:
+            scores = self._scan(self.pooled, residuals, precisions, rng)
+            return scores, self.coefficients, self.expected
+
+        before, sent = (
+            self.coefficients.copy(),
+            (residuals[self.sent_rows], precisions[self.sent_rows]),
+        )
+        scores, self.coefficients, self.expected = self.shards.pool(sent, scan_pooled)
+        residuals -= self.design @ (self.coefficients - before)
+        return scores
+
+    def _keep_pooled(self, parts: list[sparse.csr_array]) -> None:
+        self.pooled = sparse.vstack(parts, format="csr").tocsc()
+
+    def _scan(
+        self, design: sparse.csc_array, residuals: Floats, precisions: Floats, rng: Generator
+    ) -> Floats:
         return _redraw_coefficients(
-            self.design.indptr,
-            self.design.indices,
-            self.design.data,
+            design.indptr,
+            design.indices,
+            design.data,
             self.groups,
             self.variances,
             self.coefficients,

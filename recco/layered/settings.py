@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recco.compute.communicator import ALONE, Communicator
 from recco.compute.triples import Triples
 
 RANKS = {0: 2, 4: 6, 16: 14}
@@ -70,8 +71,27 @@ class ChainSettings:
     gap_spread: float = 0.25
 
     @classmethod
-    def choose(cls, ratings: Triples, effort: float, has_attributes: bool = False) -> ChainSettings:
-        size, depth = len(ratings), depth_of(ratings)
+    def choose(
+        cls,
+        ratings: Triples,
+        effort: float,
+        has_attributes: bool = False,
+        shards: Communicator = ALONE,
+    ) -> ChainSettings:
+        size, n_users = shards.sum((len(ratings), ratings.n_rows))
+        sizes = size, n_users, ratings.n_columns, depth_of(ratings, shards)
+        return shards.once(lambda: cls._for_sizes(*sizes, effort, has_attributes))
+
+    @classmethod
+    def _for_sizes(
+        cls,
+        size: int,
+        n_users: int,
+        n_items: int,
+        depth: float,
+        effort: float,
+        has_attributes: bool,
+    ) -> ChainSettings:
         rank = max(rank for least, rank in RANKS.items() if depth >= least)
         is_deep = depth >= max(RANKS)
         if is_deep and size >= HIGH_RANK_RATINGS and effort >= 0.1:
@@ -79,9 +99,9 @@ class ChainSettings:
         n_sweeps = float(np.interp(math.log(size), np.log(list(SWEEPS)), list(SWEEPS.values())))
         if not is_deep:
             work = SHALLOW_WORK * (ATTRIBUTE_WORK if has_attributes else 1)
-            affordable = work / (size + ROW_COST * sum(ratings.shape))
+            affordable = work / (size + ROW_COST * (n_users + n_items))
             n_sweeps = min(n_sweeps, max(affordable, SHALLOW_SWEEPS))
-        widest = max(NARROWEST, CELLS_IN_A_TABLE // sum(ratings.shape))
+        widest = max(NARROWEST, CELLS_IN_A_TABLE // (n_users + n_items))
         n_features = FEWEST_FEATURES + round(size**0.5 / ROOT_RATINGS_PER_FEATURE)
         n_neighboured = round(NEIGHBOURED_PER_ROOT_RATING * size**0.5 * effort**0.25) + 1
         return cls(
@@ -92,7 +112,7 @@ class ChainSettings:
                 widest,
                 n_features,
                 FEATURES_PER_FACTOR * rank,
-                ratings.n_rows // USERS_PER_FEATURE + 1,
+                n_users // USERS_PER_FEATURE + 1,
             ),
             n_neighboured=min(MAX_NEIGHBOURED, n_neighboured) if rank > RANKS[0] else 1,
             stored_rank=min(MAX_STORED_RANK, widest, round(STORED_PER_FACTOR * rank)),
@@ -102,9 +122,9 @@ class ChainSettings:
         )
 
 
-def depth_of(ratings: Triples) -> float:
+def depth_of(ratings: Triples, shards: Communicator) -> float:
     """How many ratings a typical rating's user, or its item, has: whichever has fewer."""
-    cells = np.arange(0, len(ratings), len(ratings) // SAMPLE + 1)
+    cells = np.arange(0, len(ratings), shards.stride(len(ratings), SAMPLE))
     users = np.searchsorted(ratings.starts, cells, "right") - 1
-    counts = ratings.counts[users], ratings.column_counts[ratings.columns[cells]]
-    return float(np.median(np.minimum(*counts)))
+    counts = ratings.counts[users], shards.sum(ratings.column_counts)[ratings.columns[cells]]
+    return float(shards.pool([np.minimum(*counts)], np.median))

@@ -16,6 +16,7 @@ from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.bias import Offsets, fit_offsets, shrunken_means
+from recco.compute.communicator import Communicator
 from recco.compute.triples import Triples
 from recco.layered.posterior import CovariatesOf, Posterior, Side, Stacking
 from recco.layered.residuals import expected_ratings
@@ -30,8 +31,9 @@ def stacked(
     posterior: Posterior,
     ratings: Triples,
     covariates_of: CovariatesOf,
-    refit: Callable[[Triples], Posterior],
+    refit: Callable[[Triples, Generator], Posterior],
     rng: Generator,
+    shards: Communicator,
 ) -> Posterior:
     """`posterior` with its share and shifts, if it needs any. `refit` fits it to fewer ratings."""
     if posterior.ordinal.latent_spread < LEAST_LATENT_SPREAD:
@@ -39,13 +41,13 @@ def stacked(
     is_held = rng.random(len(ratings)) < HELD_OUT
     is_held[ratings.starts[:-1]] = is_held[np.unique(ratings.columns, return_index=True)[1]] = False
     kept, held = ratings.select(~is_held), ratings.select(is_held)
-    users, trial = np.arange(ratings.n_rows, dtype=np.int32), refit(kept)
+    users, trial = np.arange(ratings.n_rows, dtype=np.int32), refit(kept, rng)
     inside, outside = (expected_ratings(trial, users, part, covariates_of) for part in (kept, held))
-    own = outside + _shifts(kept, inside).predict(held.rows, held.columns)
-    share = _share(held, _shifts(kept, 0.0).predict(held.rows, held.columns), own)
+    own = outside + _shifts(kept, inside, shards).predict(held.rows, held.columns)
+    share = _share(held, _shifts(kept, 0.0, shards).predict(held.rows, held.columns), own, shards)
 
     shifts = _shifts(
-        ratings, (1 - share) * expected_ratings(posterior, users, ratings, covariates_of)
+        ratings, (1 - share) * expected_ratings(posterior, users, ratings, covariates_of), shards
     )
     posterior.users.members.shifts[:] = shifts.rows
     posterior.items.members.shifts[:] = shifts.columns
@@ -67,16 +69,16 @@ def refit_shifts(
     )
 
 
-def _share(held: Triples, simple: Floats, own: Floats) -> float:
+def _share(held: Triples, simple: Floats, own: Floats, shards: Communicator) -> float:
     """The least-squares share of `simple`, which is the safer of the two and wins any doubt."""
     gaps, errors = own - simple, held.values - simple
     weighted = held.measure * gaps
-    if not (size := weighted @ gaps):
+    if not (size := shards.sum(weighted @ gaps)):
         return 1.0
-    slope = weighted @ errors / size
-    doubt = np.linalg.norm(weighted * (errors - slope * gaps)) / size
+    slope = shards.sum(weighted @ errors) / size
+    doubt = np.sqrt(shards.sum(np.sum((weighted * (errors - slope * gaps)) ** 2))) / size
     return float(1 - np.clip(slope - STANDARD_ERRORS * doubt, 0, 1))
 
 
-def _shifts(ratings: Triples, expected: Floats | float) -> Offsets:
-    return fit_offsets(ratings.with_values(ratings.values - expected))
+def _shifts(ratings: Triples, expected: Floats | float, shards: Communicator) -> Offsets:
+    return fit_offsets(ratings.with_values(ratings.values - expected), shards=shards)

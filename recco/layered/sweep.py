@@ -9,9 +9,9 @@ from recco.compute.arrays import Floats
 from recco.compute.kernels import inner_kernel, kernel
 from recco.layered.algebra import copy_scaled, dot
 from recco.layered.coclusters import add_effects, redraw_labels, total_by_cluster
-from recco.layered.conditionals import conditional_prior, draw_linear_traits, step_log_precision
+from recco.layered.conditionals import draw_linear_traits, redraw_noise
 from recco.layered.cutpoints import draw_latents, step_cutpoints
-from recco.layered.workspace import N_CLUSTERS, Observations, Row, Scratch, State, Step, Traits
+from recco.layered.workspace import N_CLUSTERS, Row, Scratch, Step, Traits
 
 FEW_RATINGS, SHAPE_PERIOD = 3, 3
 """Fewer ratings say little of a row's noise and cutpoints, so these move in one sweep of this many.
@@ -35,31 +35,28 @@ def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: G
         Traits(own.traits[index], prior.means[index], prior.precision),
         own.labels[index],
     )
-    row = _gather(cells, start, end, step.other, own.root_precision[index], scratch)
+    row, state = scored_row(index, start, end, step, scratch), step.residuals
     low_rank, scores, residuals = row.low_rank, row.scores, row.residuals
     size = own.expected.shape[1]  # the offset and the factors
-    _low_rank_scores(row, traits.values[:size], scratch.vector, low_rank)
-    _add(scores, low_rank, 1)
-    for layer in range(len(tables)):
-        add_effects(scores, row.clusters[layer], tables[layer, labels[layer]])
 
     moves_shape = end - start >= FEW_RATINGS or (index + step.turn) % SHAPE_PERIOD == 0
-    is_user, has_context = len(cells.places) == 0, len(cells.context) > 0
+    is_user, has_context = len(cells.places) == 0, len(state.context) > 0
     if is_user:
         if has_context:
-            _add(scores, cells.context[start:end], 1)
-        categories, latents = cells.categories[start:end], cells.latents[start:end]
+            _add(scores, state.context[start:end], 1)
+        categories, latents = cells.categories[start:end], state.latents[start:end]
         if moves_shape and len(step.link.cutpoints) > 1:
             step_cutpoints(row, categories, traits, step.link, step.turn % 2, scratch, rng)
         draw_latents(row, categories, traits.values, step.link, scratch, latents, rng)
         for cell in range(len(latents)):
             residuals[cell] = latents[cell]
         if has_context:
-            _add(latents, cells.context[start:end], -1)
+            _add(latents, state.context[start:end], -1)
     _add(residuals, scores, -1)
 
     if moves_shape:
-        own.root_precision[index] = np.sqrt(_redraw_noise(row, traits, size, rng))
+        count, squares = _weight_and_squares(row)
+        own.root_precision[index] = np.sqrt(redraw_noise(traits, size, count, squares, rng))
     noise_precision = own.root_precision[index] ** 2
     if len(tables):
         logits = prior.logits[index]
@@ -76,7 +73,7 @@ def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: G
         _low_rank_scores(row, traits.values[:size], scratch.vector, low_rank)
         _add(residuals, low_rank, -1)
     if is_user and has_context:
-        saved, precisions = cells.residuals[start:end], cells.precisions[start:end]
+        saved, precisions = state.values[start:end], state.precisions[start:end]
         for cell in range(len(residuals)):
             saved[cell], precisions[cell] = residuals[cell], noise_precision * row.roots[cell] ** 2
     if len(tables):
@@ -89,17 +86,24 @@ def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: G
 
 
 @inner_kernel
-def _redraw_noise(row: Row, traits: Traits, trait: int, rng: Generator) -> float:
-    """Redraw the row's share in the noise precision, and return it."""
+def scored_row(index: int, start: int, end: int, step: Step, scratch: Scratch) -> Row:
+    """Some of a row's ratings, with their scores less the context. Its residuals are the latents."""
+    own, tables = step.own, step.tables
+    row = _gather(step, start, end, own.root_precision[index], scratch)
+    _low_rank_scores(row, own.traits[index, : own.expected.shape[1]], scratch.vector, row.low_rank)
+    _add(row.scores, row.low_rank, 1)
+    for layer in range(len(tables)):
+        add_effects(row.scores, row.clusters[layer], tables[layer, own.labels[index, layer]])
+    return row
+
+
+@inner_kernel
+def _weight_and_squares(row: Row) -> tuple[np.float32, np.float32]:
     count = squares = np.float32(0)
     for cell in range(len(row.residuals)):
         count += row.weights[cell]
         squares += (row.roots[cell] * row.residuals[cell]) ** 2
-    centre, strength = conditional_prior(traits, trait)
-    traits.values[trait] = step_log_precision(
-        traits.values[trait], float(count), float(squares), centre, strength, rng
-    )
-    return np.exp(traits.values[trait])
+    return count, squares
 
 
 @inner_kernel
@@ -110,14 +114,14 @@ def _add(values: Floats, others: Floats, sign: int) -> None:
 
 @inner_kernel
 def _gather(
-    cells: Observations,
+    step: Step,
     start: int,
     end: int,
-    other: State,
     own_root_precision: float,
     scratch: Scratch,
 ) -> Row:
     """Copy out a row's ratings. Scores start as the other side's offsets, residuals as latents."""
+    cells, other = step.cells, step.other
     count, memory = end - start, scratch.per_rating
     row = Row(
         scratch.design[:count],
@@ -132,7 +136,7 @@ def _gather(
     for cell in range(count):
         place = np.uint64(cells.places[start + cell] if len(cells.places) else start + cell)
         row.weights[cell] = cells.weights[place] if len(cells.weights) else np.float32(1)
-        row.residuals[cell] = cells.latents[place]
+        row.residuals[cell] = step.residuals.latents[place]
     columns = cells.columns[start:end]
     for cell in range(count):
         column: Any = np.uint32(columns[cell])  # unsigned, so that indexing never wraps

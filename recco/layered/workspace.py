@@ -17,27 +17,28 @@ class Observations(NamedTuple):
     starts: Ints
     columns: Ints
     places: Ints
-    """Where each cell is in the arrays below; empty for users, whose order they have."""
+    """Where each cell is in the arrays below, and in `Residuals`; empty for users, whose order they have."""
     categories: Ints
     weights: Floats
     """Empty when all are 1."""
-    latents: Floats
-    """The latent ratings, less their context."""
-    residuals: Floats
-    precisions: Floats
-    """The users' half of a sweep fills these two, unless they are empty."""
-    context: Floats
-    """The terms of time and of attribute interactions; empty if there are none."""
 
 
 class Residuals(NamedTuple):
-    """What the terms outside the main sweep read and update, for each rating."""
+    """The chain's state for each rating, in the users' order."""
 
     latents: Floats
+    """The latent ratings, less their context."""
     values: Floats
     precisions: Floats
+    """The users' half of a sweep fills these two for the terms outside it, if there are any."""
     context: Floats
-    """The sum of those terms."""
+    """The sum of those terms: time and attribute interactions. Empty if there are none."""
+
+    @classmethod
+    def around(cls, context: Floats, n_ratings: int) -> "Residuals":
+        """A sweep begins by drawing all the rest anew."""
+        values, precisions = (np.zeros(len(context), np.float32) for _ in range(2))
+        return cls(np.zeros(n_ratings, np.float32), values, precisions, context)
 
 
 class State(NamedTuple):
@@ -74,6 +75,7 @@ class Step(NamedTuple):
     """Everything that redrawing one side needs."""
 
     cells: Observations
+    residuals: Residuals
     own: State
     other: State
     prior: Prior
@@ -119,6 +121,7 @@ class Scratch(NamedTuple):
     per_rating: Floats
     spare: Floats
     square: Floats
+    gram: Floats
     vector: Floats
     totals: Floats
     cutpoints: Floats
@@ -127,16 +130,18 @@ class Scratch(NamedTuple):
     slots: Ints
 
     @classmethod
-    def allocate(cls, n_ratings: int, state: State, link: Link) -> "Scratch":
-        size, n_categories = state.expected.shape[1] + 1, len(link.segments)
-        width = padded(size)
+    def allocate(cls, n_ratings: int, n_terms: int, state: State, link: Link) -> "Scratch":
+        """For a design of `n_ratings` x `n_terms`."""
+        width, n_categories = padded(n_terms), len(link.segments)
+        side = padded(state.expected.shape[1] + 1)
         return cls(
             design=aligned_zeros(n_ratings, width),
             clusters=np.empty((state.labels.shape[1], n_ratings), np.uint8),
             per_rating=np.empty((6, n_ratings), np.float32),
             spare=np.empty((4, n_ratings), np.float32),
-            square=aligned_zeros(width, width),
-            vector=np.zeros((1, padded(state.traits.shape[1])), np.float32),
+            square=aligned_zeros(side, side),
+            gram=aligned_zeros(width, width),
+            vector=np.zeros((1, max(width, padded(state.traits.shape[1]))), np.float32),
             totals=np.empty((3, N_CLUSTERS), np.float32),
             cutpoints=np.empty((2, len(link.cutpoints))),
             tallies=np.empty((3, len(link.cutpoints) + 2)),

@@ -110,7 +110,7 @@ def test_cutpoints_and_latents_of_a_user_with_weights(rng):
     row = row_of(12, scores=scores, root_precision=root_precision, weights=single([1, 1, 0.3] * 4))
     traits = Traits(single(np.zeros(2)), single([0.1, -0.2]), single([[4, -2], [-2, 5]]))
     state = State(traits.values[None], np.zeros((1, 15)), None, np.zeros((1, 0)))
-    scratch, draws = Scratch.allocate(12, state, link), []
+    scratch, draws = Scratch.allocate(12, 16, state, link), []
     for turn in range(5 * N_DRAWS):
         cutpoints.step_cutpoints(row, categories, traits, link, turn % 2, scratch, rng)
         draws.append(traits.values.copy())
