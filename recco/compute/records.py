@@ -14,7 +14,7 @@ array([0.5, 0. , 0. ])
 A field is a number, an `array`, an array of `positions` or `lengths`, or another record (a `part`).
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, get_type_hints
 
@@ -158,23 +158,36 @@ class Record:
         return self._with_runs_of(rows, replace(self, **changes))
 
     @classmethod
-    def joined(cls, parts: Sequence[Self], axis: str) -> Self:
-        """One record of several that hold consecutive rows of `axis`, and agree on all else.
+    def joined(cls, parts: Iterable[Self], axis: str) -> Self:
+        """One record of several that hold consecutive rows of `axis`, and share all else.
 
-        Runs go with the rows that own them. No positions may point into `axis`.
+        The first gives what is shared. No positions may point into `axis`.
         """
-        first = parts[0]
-        axes = {axis} | {s["of"] for _, _, s in first._arrays_along({axis: None}) if "of" in s}
-        changes: dict[str, Any] = {}
-        for name, own, _ in first._arrays_along(dict.fromkeys(axes)):
-            (number,) = (n for n, found in enumerate(own) if found in axes)
-            changes[name] = np.concatenate([getattr(part, name) for part in parts], number)
-        for spec in fields(first):
-            for inner, ours in spec.metadata.get("aliases", {}).items():
+        dimensions = cls.dimensions_of(axis)
+        arrays: dict[str, NDArray[Any]] = {}
+        pieces: dict[str, list[NDArray[Any]]] = {name: [] for name in dimensions}
+        for own in map(cls.to_arrays, parts):
+            for name in dimensions:
+                pieces[name].append(own.pop(name))
+            arrays = arrays or own
+        for name, dimension in dimensions.items():
+            arrays[name] = np.concatenate(pieces.pop(name), dimension)
+        return cls.from_arrays(arrays, {})
+
+    @classmethod
+    def dimensions_of(cls, axis: str, prefix: str = "") -> dict[str, int]:
+        """The arrays that have `axis`, or runs that its rows own, and in which dimension."""
+        types, found = get_type_hints(cls), {}
+        for spec in fields(cls):
+            name, axes = prefix + spec.name, spec.metadata.get("axes", ())
+            if axis in axes:
+                found[name] = axes.index(axis)
+                if "of" in spec.metadata:
+                    found |= cls.dimensions_of(spec.metadata["of"], prefix)
+            for own, ours in spec.metadata.get("aliases", {}).items():
                 if ours == axis:
-                    pieces = [getattr(part, spec.name) for part in parts]
-                    changes[spec.name] = type(pieces[0]).joined(pieces, inner)
-        return replace(first, **changes)
+                    found |= types[spec.name].dimensions_of(own, f"{name}.")
+        return found
 
     def _with_runs_of(self, owners: Mapping[str, Ints | Bools], changed: Self) -> Self:
         """`changed`, a copy of this record, with only the runs that belong to `owners`."""

@@ -119,8 +119,8 @@ def learn_selection(
 ) -> Population:
     """Learn how far the rows of `cells`, on the other side, differ in the newcomers they choose.
 
-    Returns `own` with that shrinkage, and writes the other side's `selections`. `split` is the other
-    side's.
+    Returns `own` with that shrinkage, and writes the other side's `selections`. `split` says how
+    that side lies on the shards.
     """
     rows = np.arange(cells.n_rows)
     counts, means = _mean_surprises(own, cells, rows, split.ratings)

@@ -103,7 +103,7 @@ def draw_linear_traits(
 
 @inner_kernel
 def write_prior_equations(traits: Traits, size: int, square: Floats, scratch: Floats) -> None:
-    """The prior's part in the normal equations [A, y] of the first `size` traits, given the rest."""
+    """The prior's part of the normal equations [A, y] of `size` traits, given the rest."""
     values, mean, precision = traits
     variance = np.exp(-values[size])  # the row's own noise: cheaper on the prior than on the data
     for trait in range(len(values)):

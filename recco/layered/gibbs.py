@@ -57,7 +57,7 @@ class Log(NamedTuple):
 class Side:
     """The users or the items: their current draw, their priors and their random streams.
 
-    On several shards, the first draws the items and all their priors. The rest get copies of the draw.
+    On several shards, the first draws the items and their priors, and the rest copy its draw.
     """
 
     def __init__(self, axis: int, log: Log, settings: ChainSettings, rng: Generator) -> None:

@@ -41,7 +41,8 @@ def redraw_items(
     step: Step, shards: Communicator, rng: Generator, meanwhile: Callable[[], None]
 ) -> Floats:
     """`redraw_rows` for every item. Only the first shard gets the sums by block that it returns."""
-    n_items, n_terms = len(step.own.traits), _n_terms(step.own)
+    n_items, size = step.own.expected.shape
+    n_terms = size + 1 + N_CLUSTERS * len(step.tables)
     n_sums = n_terms * (n_terms + 1) // 2 + 1
     blocks = np.zeros((2, N_CLUSTERS, N_CLUSTERS))
 
@@ -71,31 +72,17 @@ def redraw_items(
     return blocks
 
 
-def _n_terms(items: State) -> int:
-    return items.expected.shape[1] + 1 + N_CLUSTERS * items.labels.shape[1]
-
-
 @kernel
 def _add_up(first: int, step: Step, scratch: Scratch, sums: Floats) -> None:
     """Each row of `sums` gets an item's upper triangle of products, and then its total weight."""
-    gram, starts, size = scratch.gram, step.cells.starts, step.own.expected.shape[1]
-    n_terms = size + 1 + N_CLUSTERS * len(step.tables)
+    gram, starts, n_terms = scratch.gram, step.cells.starts, _n_terms(step.own)
     for n in range(len(sums)):
         start, end = starts[first + n], starts[first + n + 1]
         if start == end:
             continue
         gram.fill(0)
         for piece in range(start, end, PIECE):
-            row = scored_row(first + n, piece, min(piece + PIECE, end), step, scratch)
-            for cell in range(len(row.roots)):
-                root = row.roots[cell]
-                row.design[cell, size] = root * (row.residuals[cell] - row.scores[cell])
-                for term in range(size + 1, n_terms):
-                    row.design[cell, term] = 0
-                for layer in range(len(step.tables)):
-                    row.design[cell, _cluster_term(size, layer, row.clusters[layer, cell])] = root
-                sums[n, -1] += row.weights[cell]
-            add_gram(row.design, n_terms, gram)
+            sums[n, -1] += _add_piece(first + n, piece, min(piece + PIECE, end), step, scratch)
         place = 0
         for a in range(n_terms):
             for b in range(a, n_terms):
@@ -103,10 +90,27 @@ def _add_up(first: int, step: Step, scratch: Scratch, sums: Floats) -> None:
                 place += 1
 
 
+@inner_kernel
+def _add_piece(index: int, start: int, end: int, step: Step, scratch: Scratch) -> float:
+    """Add some of an item's ratings to the Gram matrix. Returns their weight."""
+    row, weight = scored_row(index, start, end, step, scratch), 0.0
+    size, n_terms = step.own.expected.shape[1], _n_terms(step.own)
+    for cell in range(end - start):
+        root = row.roots[cell]
+        row.design[cell, size] = root * (row.residuals[cell] - row.scores[cell])
+        for term in range(size + 1, n_terms):
+            row.design[cell, term] = 0
+        for layer in range(len(step.tables)):
+            row.design[cell, _cluster_term(size, layer, row.clusters[layer, cell])] = root
+        weight += row.weights[cell]
+    add_gram(row.design, n_terms, scratch.gram)
+    return weight
+
+
 @kernel
 def _draw(first: int, step: Step, scratch: Scratch, sums: Floats, rng: Generator) -> Floats:
     blocks, gram = np.zeros((2, N_CLUSTERS, N_CLUSTERS)), scratch.gram
-    n_terms = step.own.expected.shape[1] + 1 + N_CLUSTERS * len(step.tables)
+    n_terms = _n_terms(step.own)
     for n in range(len(sums)):
         place = 0
         for a in range(n_terms):
@@ -200,6 +204,11 @@ def _total_by_cluster(
 def _add_to_residual(gram: Floats, size: int, term: int, amount: float) -> None:
     for other in range(len(gram)):
         gram[size, other] += amount * gram[term, other]
+
+
+@inner_kernel
+def _n_terms(items: State) -> int:
+    return _cluster_term(items.expected.shape[1], items.labels.shape[1], 0)
 
 
 @inner_kernel

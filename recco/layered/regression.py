@@ -26,8 +26,8 @@ MAX_POOLED = 20_000_000
 class SparseRegression:
     """target[row] ~ N(design[row] @ b, 1 / precision[row]), with b[j] ~ N(0, variance[group]).
 
-    Each coefficient's draw waits for the one before, so rows that lie on several `shards` are pooled
-    on the first.
+    Each coefficient's draw waits for the one before, so rows that lie on several `shards` are
+    pooled on the first.
     """
 
     def __init__(

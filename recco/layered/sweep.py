@@ -87,7 +87,7 @@ def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: G
 
 @inner_kernel
 def scored_row(index: int, start: int, end: int, step: Step, scratch: Scratch) -> Row:
-    """Some of a row's ratings, with their scores less the context. Its residuals are the latents."""
+    """Some of a row's ratings, scored without their context. The residuals hold the latents."""
     own, tables = step.own, step.tables
     row = _gather(step, start, end, own.root_precision[index], scratch)
     _low_rank_scores(row, own.traits[index, : own.expected.shape[1]], scratch.vector, row.low_rank)

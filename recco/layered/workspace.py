@@ -17,7 +17,7 @@ class Observations(NamedTuple):
     starts: Ints
     columns: Ints
     places: Ints
-    """Where each cell is in the arrays below, and in `Residuals`; empty for users, whose order they have."""
+    """Where each cell is in the users' order, which the arrays below have. Empty for users."""
     categories: Ints
     weights: Floats
     """Empty when all are 1."""
