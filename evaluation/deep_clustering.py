@@ -20,7 +20,6 @@ from evaluation.matrix_runs import (
     RUNS,
     SETS,
     markdown,
-    score_table,
     stored_runs,
 )
 from recco import use_threads
@@ -43,7 +42,6 @@ PUBLISHED = pd.DataFrame(
 """DeepCC's figures in tables 2 and 3 of Xu et al., in percent."""
 
 SMALL_WEBKB = ["cornell", "texas", "washington", "wisconsin"]
-BASELINES = ["kmeans", "scc", "sbc", "ccmod", "drcc", "itcc", "scmk"]
 IMAGES = ["coil20", "yale", "fashion-mnist"]
 NO_CONTRAST = "deepcc, no contrast"
 ABLATIONS = {
@@ -151,30 +149,44 @@ def time_table(runs: pd.DataFrame) -> pd.DataFrame:
     return seconds.map("{:.1f}".format).reset_index()
 
 
-def scores(runs: pd.DataFrame, metric: str, methods: list[str]) -> str:
-    return markdown(score_table(runs, metric, methods))
+def baseline_table(runs: pd.DataFrame) -> pd.DataFrame:
+    """For each score: DeepCC's mean and deviation, beside the mean of the set's best baseline."""
+    baselines = stored_runs(RESULTS / "baselines.csv")
+    columns = {}
+    for metric, title in {"acc": "acc", "nmi": "NMI", "purity": "purity"}.items():
+        own = runs[runs["method"] == "deepcc"].groupby("set")[metric]
+        mean, deviation = 100 * own.mean(), 100 * own.std(ddof=0)
+        columns[title] = mean.map("{:.1f}".format) + deviation.map(" ± {:.1f}".format)
+        means = 100 * baselines.pivot_table(metric, "set", "method")
+        best = means.max(axis=1).map("{:.1f} ".format) + "(`" + means.idxmax(axis=1) + "`)"
+        columns[f"best baseline's {title}"] = best
+    return pd.DataFrame(columns).reindex(SETS).fillna("-").rename_axis("set").reset_index()
+
+
+def printed_table(runs: pd.DataFrame) -> pd.DataFrame:
+    means = 100 * runs[runs["method"] == PRINTED].groupby("set")[["acc", "nmi"]].mean()
+    cells = means.reindex(PRINTED_SETS).map("{:.1f}".format)
+    return cells.rename(columns={"nmi": "NMI"}).reset_index()
 
 
 def write_page(runs: pd.DataFrame) -> None:
-    everything = pd.concat([runs, stored_runs(RESULTS / "baselines.csv")])
-    printed = runs[runs["set"].isin(PRINTED_SETS)].replace({"method": {PRINTED: "printed"}})
-    methods = [*BASELINES, "start", "deepcc"]
     n_seeds = runs["seed"].nunique()
     sections = [
         "# DeepCC on labelled matrices\n",
         f"From `python -m evaluation.deep_clustering DATA {n_seeds}`. Figures are percentages at "
-        f"the last step: the mean of {n_seeds} seeds for DeepCC and {RUNS} for the baselines, or "
-        "of the number in brackets. Each side has as many "
-        "clusters as there are classes. `start` is the spectral start of the same runs. "
-        "See [which data shaped the defaults](../../docs/defaults.md).\n",
+        f"the last step: the mean of {n_seeds} seeds, or of the number in brackets. Each side has "
+        "as many clusters as there are classes. `start` is the spectral start of the same runs. "
+        "[docs/deepcc.md](../../docs/deepcc.md) has the method, and "
+        "[docs/defaults.md](../../docs/defaults.md) says which sets shaped its defaults.\n",
         "## Training against its start, and against the paper\n",
         "`acc` matches clusters to classes one to one, as the paper defines it. Its authors' code "
         "scores purity, so their figures may compare better with that column. `gain` is over "
         "the start at equal seeds, ± its standard error.\n",
         markdown(training_table(runs)),
-        *("## Accuracy\n", scores(everything, "acc", methods)),
-        *("## NMI\n", scores(everything, "nmi", methods)),
-        *("## Purity\n", scores(everything, "purity", methods)),
+        "## Against the baselines\n",
+        "DeepCC's mean ± its standard deviation over the seeds, beside the best of "
+        "[the seven baselines](baselines.md) on each set.\n",
+        markdown(baseline_table(runs)),
         "## Time\n",
         "Processor seconds of a default fit on one thread of a 2.6 GHz Xeon: the least of the "
         "seeds, since a process's first fit also imports torch.\n",
@@ -185,10 +197,10 @@ def write_page(runs: pd.DataFrame) -> None:
         "## Loss weights\n",
         "The same, with one weight multiplied at a time.\n",
         changes_table(runs, SWEEP),
-        "## The objective as printed: accuracy, then NMI\n",
+        "## The objective as printed\n",
         f"`{PRINTED}` is slow, so this is one seed on each small set. It takes a tenth of the "
         "authors' steps, and is no verdict on their results.\n",
-        *(scores(printed, metric, ["printed", "deepcc"]) for metric in ("acc", "nmi")),
+        markdown(printed_table(runs)),
     ]
     (RESULTS / "deep_clustering.md").write_text("\n".join(sections), encoding="utf-8")
 
