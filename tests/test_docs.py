@@ -1,8 +1,10 @@
 """The examples of each page run in a folder with a small log, and its links lead somewhere."""
 
+import pkgutil
 import re
 import shlex
 import sys
+from importlib.util import find_spec
 from inspect import isfunction
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from recco.io.output import write_table
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("datasets/*.md")])
 RESULTS = sorted(ROOT.glob("evaluation/**/*.md"))
+CURRENT = [page for page in MANUAL + RESULTS if page.name != "CHANGELOG.md"]
 
 
 def page_name(page):
@@ -56,6 +59,18 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("page", CURRENT, ids=page_name)
+def test_the_code_that_a_page_names_exists(page):
+    text = page.read_text()
+    for name in re.findall(r"`(recco(?:\.\w+)+)[`(]", text):
+        if name != "recco.json":  # a member of a model file
+            pkgutil.resolve_name(name)
+    for path in re.findall(r"`((?:recco|tests|scripts)/[\w/.]+)`", text):
+        assert (ROOT / path).exists(), path
+    for module in re.findall(r"python -m ((?:evaluation|benchmarks)\.[a-z_0-9]+)", text):
+        assert find_spec(module), module
 
 
 def test_the_readme_has_the_studies_figures():
