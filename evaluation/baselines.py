@@ -23,8 +23,8 @@ refusal: `scmk` takes at most 5,000 rows. From `python -m evaluation.baselines D
 [baselines.csv](baselines.csv).
 
 Every method has its default settings, the matrix as published, and as many row and column clusters
-as there are classes. The penalties of `drcc` and `scmk` were picked from a small grid by their
-accuracy on yale, cornell and wisconsin, so those cells flatter them. No other default saw a label.
+as there are classes. [docs/cluster.md](../../docs/cluster.md#baselines) describes the methods, and
+[docs/defaults.md](../../docs/defaults.md) says which sets shaped their defaults.
 """
 
 

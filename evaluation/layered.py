@@ -47,10 +47,10 @@ out.
 {ablations}
 ## Calibration
 
-With default settings. Each test rating has a chance of reaching each level; these fall in ten bins.
-A bin passes if the share that did reach the level is within 0.02 plus three standard errors of the
-mean chance. Coverage is the share of test ratings between `low` and `high`, which on whole stars
-must take in whole levels.
+With default settings. The model gives each test rating a probability of reaching each level, and
+these are sorted into ten bins. A bin passes if the share that did reach the level is within 0.02
+plus three standard errors of the mean probability. Coverage is the share of test ratings between
+`low` and `high`. On whole stars it is well over 80%, as an interval must take in whole levels.
 
 {calibration}"""
 

@@ -20,8 +20,10 @@ PAGE = """\
 Made by `python -m evaluation.logs DATA`: default settings, seed 0, one run a cell. The best of each
 set is in bold, and a dash was not run or does not apply.
 [datasets/README.md](../../datasets/README.md#logs-with-times-and-attributes) has the sets and their
-cuts. The first five [shaped recco's defaults](../../docs/defaults.md). The last column of a table
-is the geometric mean, over its sets, of a model's score divided by the best peer's.
+cuts, and [docs/defaults.md](../../docs/defaults.md) says which shaped recco's defaults.
+
+A peer is a model from outside recco, or a list baseline. The last column of a table is the
+geometric mean, over its sets, of a model's score divided by the best peer's.
 
 Every model sees the times and predicts each test rating at its own time. `+attributes` also sees
 the tables of users and items, and `+noise` sees them with twenty useless columns added for the
@@ -29,13 +31,13 @@ items, one of which is unique to each row. amazon-toys has no attributes.
 
 The rating peers are not tuned for any set. The first two see both times and attributes.
 
-- `lightgbm` boosts trees on what user and item offsets leave unexplained. Its features are each
-  side's rating statistics and recent offsets, a rank-12 SVD, the attributes, and mean residuals by
-  attribute. It learns from five cuts of the training log that resemble the task, and the last cut
-  chooses the number of trees.
+- `lightgbm` boosts trees on the residuals from user and item offsets. Its features are each side's
+  rating statistics and recent offsets, a rank-12 SVD, the attributes, and mean residuals by
+  attribute. Its training examples come from five splits of the training log, made as the test split
+  is, and the last of them chooses the number of trees.
 - `myfm` is a Bayesian factorisation machine of rank 10 on ids, attributes and 20 periods of time,
   with 100 Gibbs sweeps.
-- `surprise.SVD` is Surprise's matrix factorisation with its defaults. It can use neither.
+- `surprise.SVD` is Surprise's matrix factorisation with its defaults. It uses ratings alone.
 
 ## RMSE
 
@@ -81,7 +83,8 @@ ratings that such attributes predict, and `content` does the same on recco's own
 {new_item_ndcg}
 ## A random split with known times
 
-RMSE on every tenth row of ml-1m's `ratings.dat`.
+RMSE on every tenth row of ml-1m's `ratings.dat`. This is the split of [ratings.md](ratings.md), but
+here the models see the times.
 
 {every_tenth}"""
 
