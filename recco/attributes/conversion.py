@@ -16,7 +16,7 @@ from recco.attributes.amounts import amounts, bounded
 from recco.compute.arrays import Ints
 from recco.messages import option, shown
 from recco.tables.cells import BLANKS, TEXT, BadCell, as_flags
-from recco.tables.dates import read_times
+from recco.tables.dates import is_dated, read_times
 from recco.tables.numbers import MAX_MAGNITUDE
 from recco.tables.times import Times
 
@@ -165,11 +165,11 @@ def without_blanks(texts: pa.Array) -> pa.Array:
 
 def date_readings(column: pa.Array, order: str | None) -> list[Times]:
     """The column under the order of day and month that reads most cells; or under both, if tied."""
-    if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
+    if not is_dated(column):
         # A catalogue often knows only the year, or the month, of its older items.
         column = pc.replace_substring_regex(as_text(column), "^([12][0-9]{3})$", r"\1-01")
         column = pc.replace_substring_regex(column, f"^({MONTH})$", r"\1-01")
-    readings = list(read_times(column, order)[0].values())
+    readings = list(read_times(column, order).by_order.values())
     n_blank = [np.isnat(times).sum() for times in readings]
     return [times for times, n in zip(readings, n_blank, strict=True) if n == min(n_blank)]
 

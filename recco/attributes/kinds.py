@@ -27,7 +27,7 @@ from recco.attributes.conversion import (
 from recco.attributes.terms import UNSPACED
 from recco.compute.arrays import Bools
 from recco.tables.cells import TEXT, as_flags
-from recco.tables.dates import looks_like_time
+from recco.tables.dates import is_dated, looks_like_time
 from recco.tables.header_words import name_key
 
 SAMPLE_CELLS = 2000
@@ -69,7 +69,7 @@ def kind_of(header: str, column: pa.Array, noun: str) -> Kind:
         return _kind_of_lists(_sample(column))
     if declared:
         return _DECLARED.get(declared, "tags")
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+    if is_dated(column):
         return "date"
     is_code = re.fullmatch(POSTCODE, key) or re.search(_CODE_NAME, name)
     if is_code or pa.types.is_boolean(column.type) or pa.types.is_dictionary(column.type):

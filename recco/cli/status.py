@@ -10,10 +10,9 @@ from numba.core import event
 
 from recco import progress
 from recco.cli.console import note
+from recco.compute.kernels import explain_compiling
 from recco.errors import ReccoWarning
 from recco.io.text import printable
-
-COMPILING = "Compiling the numerical kernels that this job needs. Later runs reuse them."
 
 
 @contextmanager
@@ -43,14 +42,10 @@ def _warnings_as_notes() -> Iterator[None]:
 
 
 class _CompileNotice(event.Listener):
-    """Explains the pause once. numba sends this event only for code that is not in its cache."""
-
-    said = False
+    """Explains the pause. numba sends this event only for code that is not in its cache."""
 
     def on_start(self, _: event.Event) -> None:
-        if not self.said:
-            self.said = True
-            note(COMPILING)
+        explain_compiling()
 
     def on_end(self, _: event.Event) -> None:
         pass

@@ -106,7 +106,8 @@ class IdBuffer:
                 f"{self._places.of(int(positions.argmin()))}: the {self._role} column is blank. "
                 "Fill in the id, or delete the row."
             )
-        ids.refuse_mangled(self._role)
+        if self._known.type == TEXT:
+            ids.refuse_mangled(self._role)
         ids.integers = keeps_integers and self._known.type != TEXT
         return ids, positions
 

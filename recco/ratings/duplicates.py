@@ -67,3 +67,15 @@ class Repeats:
         own = times[self.rows]
         last = np.repeat(np.maximum.reduceat(own, self.starts), self.counts)  # NaT if any is
         return np.maximum.reduceat(np.where(own < last, -1, self.rows), self.starts)
+
+    def combine(self, values: Floats, weights: Floats | None, into: Ints, policy: str) -> None:
+        """Put each pair's weighted mean, or its sum, and its mean weight in the rows `into`."""
+        own = values[self.rows]
+        measure = np.ones(len(own)) if weights is None else weights[self.rows]
+        if policy == "sum":
+            values[into] = self.total(own)
+        else:
+            mean = self.total(own * measure) / self.total(measure)
+            values[into] = np.where(self.differ(values), mean, values[into])  # free of rounding
+        if weights is not None:
+            weights[into] = self.total(measure) / self.counts

@@ -1,6 +1,6 @@
 """The rules of the data, applied to rows from any source: files, frames, arrays and matrices."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recco.compute.arrays import Bools, Floats
+from recco.compute.arrays import Bools, Floats, Ints
 from recco.errors import NoRatings, ReccoError, check_choice, warn
-from recco.messages import option, shown
+from recco.messages import counted, option, shown
 from recco.ratings.buffers import Buffer, IdBuffer, Places, compacted
 from recco.ratings.duplicates import POLICIES, Repeats
-from recco.ratings.evidence import Guesses, fixed_within, sampled
+from recco.ratings.evidence import Guesses, Rows
 from recco.ratings.roles import Roles
 from recco.ratings.scale import ScaleLike, as_scale
-from recco.ratings.sentinels import has_unrated_zeros, likely_sentinel, refuse_null_id
+from recco.ratings.sentinels import (
+    refuse_null_id,
+    refuse_odd_value,
+)
 from recco.ratings.times import Readings, TimeBuffer, TimeClues
-from recco.tables.cells import BadCell, Batch, pieces
+from recco.tables.cells import BadCell, Batch
 from recco.tables.ids import Ids
 from recco.tables.numbers import numbers
 from recco.tables.times import Times
@@ -56,18 +59,25 @@ class Intake:
     """Where the first blank rating is, other than a declared code or a cell of a wide table."""
     first_duplicate: str | None = None
     """Where the first rating is that gave way to a later one of its pair."""
+    n_bad_times: int = 0
+    """The ratings that are kept undated, since their time is unreadable or far from all others."""
+    first_bad_time: str | None = None
 
     def warn(self) -> None:
         """Say, in one warning, what was dropped without being asked for."""
-        dropped = [
-            (self.first_blank, self.n_blank, "Skipped {:,} blank rating{}"),
-            (self.first_duplicate, self.n_duplicates, "Dropped {:,} duplicate{} of a pair"),
-        ]
-        said = [
-            f"{words.format(count, 's' * (count > 1))} (first: {first})."
-            for first, count, words in dropped
-            if first
-        ]
+        said = []
+        if self.first_blank:
+            said.append(
+                f"Skipped {counted(self.n_blank, 'blank rating')} (first: {self.first_blank})."
+            )
+        if self.first_duplicate:
+            dropped = counted(self.n_duplicates, "duplicate")
+            said.append(f"Dropped {dropped} of a pair (first: {self.first_duplicate}).")
+        if self.first_bad_time:
+            said.append(
+                f"Ignored {counted(self.n_bad_times, 'time')}, unreadable or over ten years from "
+                f"the rest, such as {self.first_bad_time}. Those ratings are kept, undated."
+            )
         if self.time_doubt:
             fate = "give only their order" if self.order_only else "are left out"
             said.append(f"Times {fate}. {self.time_doubt}")
@@ -168,98 +178,67 @@ class Collector:
             rows["weights"] = self._weights.take()
         refuse_null_id(user_ids, users, "user", self._places.of)
         refuse_null_id(item_ids, items, "item", self._places.of)
-        self._check_values(rows)
-        for guesses, file in self._guesses.items():
-            if objection := guesses.objection(rows, has_scale=self.scale is not None):
-                raise ReccoError(f"{file or name}: {objection}")
-        times = self._times.take(clues=time_clues)
+        self._check(rows, name)
+        times = self._times.take(time_clues)
         if times.possible and _same_order(times.possible):
             rows["times"] = times.possible[0]
         first_duplicate = None
         if repeats := Repeats.find(users, items, len(item_ids)):
-            kept = self._settle(repeats, rows, times, (user_ids, item_ids))
+            kept = self._settle(repeats, rows, times, user_ids, item_ids)
             if self._duplicates == "latest":
                 first_duplicate = self._places.of(int(kept.argmin()))
             rows = {key: compacted(column, kept) for key, column in rows.items()}
         if "weights" in rows and (rows["weights"] == 1).all():
             del rows["weights"]
         intake = Intake(
-            self.n_blank,
-            n_rows - len(rows["values"]),
-            self.n_zero_weight,
-            source or {},
-            times.doubt,
-            "times" in rows and not times.are_dates,
-            self.first_blank,
-            first_duplicate,
+            n_blank=self.n_blank,
+            n_duplicates=n_rows - len(rows["values"]),
+            n_zero_weight=self.n_zero_weight,
+            source=source or {},
+            time_doubt=times.doubt,
+            order_only="times" in rows and not times.are_dates,
+            first_blank=self.first_blank,
+            first_duplicate=first_duplicate,
+            n_bad_times=len(times.bad_rows),
+            first_bad_time=times.first_bad,
         )
         pa.default_memory_pool().release_unused()  # Arrow would keep it all through a fit
         ids = {"user_ids": user_ids, "item_ids": item_ids}
         return {**ids, **rows, "declared_scale": self.scale, "intake": intake}
 
-    def _check_values(self, rows: dict[str, Any]) -> None:
-        """Hold the values to the declared scale or, without one, look for codes among them."""
-        values = rows["values"]
+    def _check(self, rows: Rows, name: str) -> None:
+        """Refuse values that are no ratings, and guesses at roles that the whole log belies."""
         doubts_zero = any(g.zero for g in self._guesses) and not np.isnan(self.missing).any()
-        if self.scale is not None:
-            distinct = (pd.unique(piece) for piece in pieces(values))
-            outside = (value for some in distinct for value in some[~self.scale.allows(some)])
-            odd, problem = next(outside, None), f"is not on the declared scale ({self.scale})"
-        elif doubts_zero and has_unrated_zeros(rows):
-            odd, problem = 0, "does not behave like the lowest rating, and may mean 'not rated'"
-        else:
-            odd = likely_sentinel(values)
-            problem = "stands far from the other ratings, and may be a slip or mean 'not rated'"
-            if odd and odd > 0 and fixed_within(sampled(rows), "values") == "an item":
-                return  # where each item has one value, 99 is the price of some
-        if odd is not None:
-            where, value = np.flatnonzero(values == odd), int(odd) if odd % 1 == 0 else float(odd)
-            whole_range = "..".join(
-                f"{end}".removesuffix(".0") for end in (values.min(), values.max())
-            )
-            raise ReccoError(
-                f"{self._places.of(where[0])}: {value} {problem} ({len(where):,} of "
-                f"{len(values):,} ratings). To skip it, pass {option('missing', value)}. If it is "
-                f"a rating, declare the whole range with {option('scale', whole_range)}."
-            )
+        refuse_odd_value(rows, self.scale, doubts_zero, self._places.of)
+        for guesses, file in self._guesses.items():
+            if objection := guesses.objection(rows, has_scale=self.scale is not None):
+                raise ReccoError(f"{file or name}: {objection}")
 
     def _settle(
-        self, repeats: Repeats, rows: dict[str, Any], times: Readings, ids: tuple[Ids, Ids]
+        self, repeats: Repeats, rows: Rows, times: Readings, user_ids: Ids, item_ids: Ids
     ) -> Bools:
         """Leave each repeated pair's rating in its latest row, and say which rows to keep."""
 
         def describe(pair: int) -> str:
             first, second = repeats.rows[repeats.starts[pair] :][:2]
-            user, item = ids[0].texts[rows["users"][first]], ids[1].texts[rows["items"][first]]
+            user, item = user_ids.texts[rows["users"][first]], item_ids.texts[rows["items"][first]]
             places = f"{self._places.of(first)} and {self._places.of(second)}"
             return f"User {shown(user)} rated {shown(item)} more than once ({places})"
 
-        values, weights = rows["values"], rows.get("weights")
-        readings, doubt, _ = times
-        latest = repeats.latest(readings[0] if readings else None)
+        values = rows["values"]
+        latest = repeats.latest(times.possible[0] if times.possible else None)
         if self._duplicates == "refuse":
             raise ReccoError(
                 f"{describe(0)}; repeated pairs in all: {len(latest):,}. "
                 f"Remove them, or set {option('duplicates')} to latest, mean or sum."
             )
         if self._duplicates == "latest":
-            rivals = readings[1:] or self._created.take().possible
-            doubt = doubt or next((g.two_dates for g in self._guesses if g.two_dates), None)
-            matters = repeats.differ(values)
-            if readings and rivals:
-                matters = values[latest] != values[repeats.latest(rivals[0])]
-            if doubt and matters.any():
-                raise ReccoError(
-                    f"{describe(int(matters.argmax()))}, and which is later is unclear. {doubt}"
-                )
+            for pairs, doubt in self._doubtful_orders(repeats, values, latest, times):
+                if pairs.any():
+                    pair = describe(int(pairs.argmax()))
+                    raise ReccoError(f"{pair}, and which is later is unclear. {doubt}")
         else:
-            own = values[repeats.rows]
-            measure = np.ones(len(own)) if weights is None else weights[repeats.rows]
-            mean = repeats.total(own * measure) / repeats.total(measure)
-            mean = np.where(repeats.differ(values), mean, values[latest])  # free of rounding
-            values[latest] = mean if self._duplicates == "mean" else repeats.total(own)
-            if weights is not None:
-                weights[latest] = repeats.total(measure) / repeats.counts
+            repeats.combine(values, rows.get("weights"), latest, self._duplicates)
             if self.scale and (self.scale.clip(values[latest]) != values[latest]).any():
                 raise ReccoError(
                     f"Sums of repeated ratings leave the scale ({self.scale}): widen it."
@@ -267,6 +246,23 @@ class Collector:
         kept = np.ones(len(values), bool)
         kept[repeats.rows], kept[latest] = False, True
         return kept
+
+    def _doubtful_orders(
+        self, repeats: Repeats, values: Floats, latest: Ints, times: Readings
+    ) -> Iterator[tuple[Bools, str]]:
+        """For each doubt about the times, the repeated pairs whose rating hangs on it."""
+        differ = repeats.differ(values)
+        if len(times.bad_rows):
+            has_bad_time = np.logical_or.reduceat(
+                np.isin(repeats.rows, times.bad_rows), repeats.starts
+            )
+            yield differ & has_bad_time, "Correct the time that is unreadable or far from the rest."
+        two_dates = next((g.two_dates for g in self._guesses if g.two_dates), None)
+        if doubt := times.doubt or two_dates:
+            rivals = times.possible[1:] or self._created.take().possible
+            if times.possible and rivals:
+                differ = values[latest] != values[repeats.latest(rivals[0])]
+            yield differ, doubt
 
 
 def _positive(column: pa.Array) -> Floats:

@@ -303,7 +303,11 @@ class Ratings:
                 or f"There are no times. Add them, or find them with {option('time_column')}."
             )
         if n_blank := np.isnat(self.times).sum():
-            raise ReccoError(f"{n_blank:,} of the ratings have no time. Fill it in, or drop them.")
+            bad = self.intake.first_bad_time
+            such = f" that can be used, such as {bad}" if bad else ""
+            raise ReccoError(
+                f"{n_blank:,} of the ratings have no time{such}. Fill it in, or drop them."
+            )
         return self.times
 
     def subset(self, keep: Bools | Ints) -> Ratings:

@@ -7,11 +7,11 @@ import pandas as pd
 
 from recco.compute.arrays import Floats
 from recco.errors import ReccoError, warn
-from recco.messages import shown
+from recco.messages import counted, shown
 from recco.ratings.buffers import IdBuffer, Places
 from recco.ratings.frames import frame_batches
 from recco.ratings.roles import Roles, find_query
-from recco.ratings.times import TimeBuffer, TimeClues
+from recco.ratings.times import Readings, TimeBuffer, TimeClues
 from recco.tables.cells import Batch
 from recco.tables.frames import frame_columns
 from recco.tables.ids import Ids
@@ -41,37 +41,60 @@ def query_frame(
     for role, side in sides.items():
         ids, positions = side.take(keeps_integers)
         pairs[role] = ids.labels[positions]
-    times = when.take(day_numbers=False, clues=time_clues)
+    times = when.take(time_clues, day_numbers=False, keeps_strays=True)
     if times.doubt:
+        pairs.attrs["time_doubt"] = times.doubt  # a model that uses times refuses them
         warn(f"Times are left out. {times.doubt}")
     elif times.possible:
-        pairs["time"] = times.possible[0] if times.are_dates else as_seconds(times.possible[0])
+        _warn_of_unreadable(times)
+        are_counts = times.are_numbers and not times.are_dates
+        pairs["time"] = as_seconds(times.possible[0]) if are_counts else times.possible[0]
     return pairs
 
 
 def query_days(frame: Any, has_dates: bool) -> Floats | None:
-    """The time of each pair of a frame, as days since 1970; None if it has none that can be read.
+    """The time of each pair of a frame, as days since 1970; None if it has none.
 
     `has_dates` is that of the log that the model was fitted to.
 
     >>> query_days({"user": [1, 2], "item": [7, 7], "date": [20240131, None]}, True)
     array([19753.,    nan])
     """
+    times = _times_of(frame, day_numbers=has_dates)
+    doubt = times.doubt
+    # Dates near 1970 may be a counter that was stored as dates, so they suit either kind of model.
+    are_dates = times.are_dates or (has_dates and not times.are_numbers)
+    if times.possible and not doubt and are_dates != has_dates:
+        kinds = ["numbers that give only an order", "dates"]
+        doubt = f"They are {kinds[are_dates]}, and the model learnt from {kinds[has_dates]}."
+    if doubt:
+        raise ReccoError(
+            f"This model uses the pairs' times, and cannot read them. {doubt} "
+            "Pairs without times are predicted at the end of the log."
+        )
+    _warn_of_unreadable(times)
+    return as_days(times.possible[0]) if times.possible else None
+
+
+def _times_of(frame: Any, day_numbers: bool) -> Readings:
     columns, data = frame_columns(frame)
-    if "time" not in (roles := find_query(columns, {})).labels and not roles.time_doubt:
-        return None
-    when = TimeBuffer(places := Places(), None)
+    roles = find_query(columns, {})
+    if "time" not in roles.labels:
+        return Readings([], roles.time_doubt or getattr(frame, "attrs", {}).get("time_doubt"))
+    places = Places()
+    when = TimeBuffer(places, None)
     for batch, _ in frame_batches(data, roles):
         places.add(roles.origin, batch.lines)
         when.add(batch, roles)
-    times = when.take(day_numbers=has_dates)
-    doubt = times.doubt
-    if times.possible and not doubt and times.are_dates != has_dates:
-        kinds = ["numbers that give only an order", "dates"]
-        doubt = f"They are {kinds[times.are_dates]}, and the model learnt from {kinds[has_dates]}."
-    if doubt:
-        warn(f"The pairs' times are left out, so they are predicted at the log's end. {doubt}")
-    return None if doubt or not times.possible else as_days(times.possible[0])
+    return when.take(day_numbers=day_numbers, keeps_strays=True)
+
+
+def _warn_of_unreadable(times: Readings) -> None:
+    if times.first_bad:
+        warn(
+            f"Ignored {counted(len(times.bad_rows), 'unreadable time')}, such as "
+            f"{times.first_bad}. Those pairs are predicted at the end of the log."
+        )
 
 
 def refuse_header(frame: Any, user_ids: Ids, item_ids: Ids) -> None:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.errors import ReccoError
-from recco.messages import shown
-from recco.ratings.evidence import Rows, sampled
+from recco.messages import option, shown
+from recco.ratings.evidence import Rows, fixed_within, sampled
+from recco.ratings.scale import Scale
 from recco.tables.cells import is_blank, pieces
 from recco.tables.ids import Ids
 
@@ -25,6 +27,33 @@ STRAY_SPACINGS = 9
 
 _CODE = re.compile(r"9+[789]?|[78]{2,}|255|32767|65535|2147483647")
 _NULL_IDS = ("(null)", "(blank)", "(not set)", "undefined", "-1", "-")
+
+
+def refuse_odd_value(
+    rows: Rows, scale: Scale | None, doubts_zero: bool, place: Callable[[int], str]
+) -> None:
+    """Hold the values to a declared scale or, without one, look for codes among them."""
+    values = rows["values"]
+    if scale is not None:
+        distinct = (pd.unique(piece) for piece in pieces(values))
+        outside = (value for some in distinct for value in some[~scale.allows(some)])
+        odd, problem = next(outside, None), f"is not on the declared scale ({scale})"
+    elif doubts_zero and has_unrated_zeros(rows):
+        odd, problem = 0, "does not behave like the lowest rating, and may mean 'not rated'"
+    else:
+        odd = likely_sentinel(values)
+        problem = "stands far from the other ratings, and may be a slip or mean 'not rated'"
+        if odd and odd > 0 and fixed_within(sampled(rows), "values") == "an item":
+            return  # where each item has one value, 99 is the price of some
+    if odd is None:
+        return
+    where, value = np.flatnonzero(values == odd), int(odd) if odd % 1 == 0 else float(odd)
+    whole_range = "..".join(f"{end}".removesuffix(".0") for end in (values.min(), values.max()))
+    raise ReccoError(
+        f"{place(where[0])}: {value} {problem} ({len(where):,} of {len(values):,} ratings). "
+        f"To skip it, pass {option('missing', value)}. If it is a rating, declare the whole range "
+        f"with {option('scale', whole_range)}."
+    )
 
 
 def likely_sentinel(values: Floats) -> float | None:

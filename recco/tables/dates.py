@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recco.compute.arrays import Bools
-from recco.tables.cells import BLANKS, TEXT, as_flags, pieces
+from recco.tables.cells import BLANKS, TEXT, as_flags
 from recco.tables.numbers import as_number, is_number
 from recco.tables.times import EPOCH, TIME, Times, as_seconds
 
@@ -49,22 +50,26 @@ def span_of(*parts: Times) -> Times:
     return np.array([end.reduce(ends) for end in (np.fmin, np.fmax) if ends], TIME)
 
 
-def make_dates(times: Times, span: Times, day_numbers: bool = True) -> bool:
-    """Say whether a column holds dates, and if so turn the day numbers of `times` into dates.
+def holds_dates(span: Times, day_numbers: bool) -> bool:
+    """Whether a column that runs over `span` holds dates, and not a counter.
 
-    Only the whole column's `span` tells a spreadsheet's day numbers from a counter that passes
-    through them.
+    Only the whole column tells a spreadsheet's `day_numbers` from a counter in that range.
     """
-    low, high = as_seconds(span)
+    low, high = as_seconds(span).tolist()
     first, last = SPREADSHEET_DAYS
-    if max(-low, high) < FIRST_UNIX_TIME and not (day_numbers and first <= low <= high <= last):
-        return False
-    for piece in pieces(times) if low <= last else ():
-        numbers = as_seconds(piece)
-        are_days = (numbers >= first) & (numbers <= last)
-        piece[are_days] = _SPREADSHEET_EPOCH + (numbers[are_days] * 86_400).round().astype("m8[s]")
-        piece[(numbers == 0) | (numbers == -1)] = "NaT"  # what exports write for "unknown"
-    return True
+    return max(-low, high) >= FIRST_UNIX_TIME or (day_numbers and first <= low <= high <= last)
+
+
+def as_dates(times: Times, day_numbers: bool) -> Times:
+    """Times that are known to be dates, with 0 and -1 blank and any `day_numbers` converted."""
+    first, last = SPREADSHEET_DAYS
+    if not (times <= EPOCH + np.timedelta64(last, "s")).any():
+        return times
+    numbers = as_seconds(times)
+    dates, are_days = times.copy(), day_numbers & (numbers >= first) & (numbers <= last)
+    dates[are_days] = _SPREADSHEET_EPOCH + (numbers[are_days] * 86_400).round().astype("m8[s]")
+    dates[(numbers == 0) | (numbers == -1)] = "NaT"  # what exports write for "unknown"
+    return dates
 
 
 def ends_with_year(times: Times) -> bool:
@@ -79,18 +84,38 @@ def joined(columns: list[pa.Array], between: str) -> pa.Array:
     return pc.binary_join_element_wise(*texts, pa.scalar(between, TEXT))
 
 
-def read_times(column: pa.Array, order: str | None) -> tuple[dict[str, Times], Bools]:
-    """The times under each order of day and month (NaT if there is none), and the filled cells."""
-    if column.type == TEXT and (typed := _as_numbers_or_iso(column)) is None:
+class ParsedTimes(NamedTuple):
+    by_order: dict[str, Times]
+    """The times under each order of day and month that was tried; NaT where there is none."""
+    filled: Bools
+    are_numbers: bool
+    """Whether the cells are bare numbers, and not spelt or stored as dates."""
+
+
+def read_times(column: pa.Array, order: str | None) -> ParsedTimes:
+    """Read a column of any type in one of DATE_ORDERS, or in both if `order` is None."""
+    typed = _as_numbers_or_iso(column) if column.type == TEXT else column
+    if typed is None:
         texts = pc.utf8_trim_whitespace(column.fill_null(""))
         filled = ~as_flags(pc.is_in(pc.utf8_lower(texts), pa.array(BLANKS, TEXT)))
-        texts = pc.if_else(
-            filled, pc.replace_substring_regex(texts, r"^(\d+),(\d+)$", r"\1.\2"), None
-        )
+        with_points = pc.replace_substring_regex(texts, r"^(\d+),(\d+)$", r"\1.\2")
+        texts = pc.if_else(filled, with_points, None)
         if (typed := _as_numbers_or_iso(texts)) is None:
-            return _spelt_out(texts.fill_null(""), order), filled
-    times, filled = _typed(typed if column.type == TEXT else column)
-    return dict.fromkeys([order] if order else DATE_ORDERS, times), filled
+            return ParsedTimes(_spelt_out(texts.fill_null(""), order), filled, False)
+    if is_dated(typed):
+        times, filled = (
+            typed.to_numpy(zero_copy_only=False).astype(TIME),
+            as_flags(typed.is_valid()),
+        )
+    else:
+        times, filled = _from_numbers(typed)
+    by_order = dict.fromkeys([order] if order else DATE_ORDERS, times)
+    return ParsedTimes(by_order, filled, not is_dated(typed) and bool(filled.any()))
+
+
+def is_dated(column: pa.Array) -> bool:
+    """Whether a column's type is a date or a timestamp."""
+    return pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
 
 
 def _as_numbers_or_iso(texts: pa.Array) -> pa.Array | None:
@@ -101,9 +126,7 @@ def _as_numbers_or_iso(texts: pa.Array) -> pa.Array | None:
     return None
 
 
-def _typed(column: pa.Array) -> tuple[Times, Bools]:
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        return column.to_numpy(zero_copy_only=False).astype(TIME), as_flags(column.is_valid())
+def _from_numbers(column: pa.Array) -> tuple[Times, Bools]:
     try:
         counts = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowException:

@@ -15,7 +15,8 @@ import pytest
 import recco
 from recco.cli.console import print_json, print_table
 from recco.cli.main import COMMANDS
-from recco.cli.status import COMPILING, showing_status
+from recco.cli.status import showing_status
+from recco.compute.kernels import COMPILING, explain_compiling
 from recco.errors import warn
 from recco.progress import task
 
@@ -120,6 +121,7 @@ def test_a_warning_is_one_note(capsys):
 
 
 def test_compiling_is_announced_once(capsys):
+    explain_compiling.cache_clear()
     double = numba.njit(lambda x: 2 * x)
     with showing_status():
         double(1), double(1.0)

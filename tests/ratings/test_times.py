@@ -7,6 +7,7 @@ import pytest
 from recco import Ratings, ReccoError, ReccoWarning
 from recco.io.logs import read_pairs
 from recco.ratings.queries import query_days
+from recco.ratings.strays import without_strays_after
 from recco.tables import cells
 
 MOMENT = "2024-03-25T14:05:00"
@@ -113,8 +114,71 @@ def test_a_querys_times_are_read_as_the_logs(tmp_path):
     assert days(45376, False).tolist() == log([45376, 1]).days[:1].tolist()
     assert query_days([("a", "x")], True) is None
     for time, has_dates in (("soon", True), (7, True), ("2024-03-25", False)):
-        with pytest.warns(ReccoWarning, match="left out"):
-            assert days(time, has_dates) is None
+        with pytest.raises(ReccoError, match="uses the pairs' times"):
+            days(time, has_dates)
+
+
+def test_a_query_may_be_dated_in_1970():
+    assert query_days({"user": [1], "item": [2], "time": ["1970-01-31"]}, True).tolist() == [30]
+
+
+def test_a_query_whose_day_and_month_are_in_doubt_is_refused(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("user,item,date\na,x,01/02/2024\n")
+    with pytest.raises(ReccoError, match="--dates"):
+        query_days(read_pairs(path), True)
+    assert query_days(read_pairs(path, dates="day-first"), True).tolist() == [19_754]
+
+
+YEAR = [str(day) for day in np.datetime64("2024-01-01") + np.arange(0, 360, 6)]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        ["2204-03-05"],
+        ["2042-03-05", "2004-01-01", "2204-01-01"],
+        ["1970-01-31"],
+        ["1970-01-01 09:00"],
+        ["soon"],
+        ["1900-01-01"] * 100,
+    ],
+)
+def test_a_few_odd_times_are_blank_and_their_ratings_stay(odd, monkeypatch):
+    monkeypatch.setattr(cells, "BATCH_ROWS", 25)
+    with pytest.warns(ReccoWarning, match=rf"Ignored {len(odd)} time.*{odd[0][:10]}.*Row 60"):
+        ratings = log(YEAR + odd)
+    assert ratings.has_dates
+    assert ratings.intake.n_bad_times == len(odd)
+    assert ratings.times.tolist() == log(YEAR + [None] * len(odd)).times.tolist()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        YEAR + [day.replace("2024", "2005") for day in YEAR[:9]],
+        [f"{year}-06-01" for year in range(1950, 2025, 9)] + YEAR,
+        ["2001-05-05", "2024-01-01", "2024-02-01"],
+    ],
+    ids=["an earlier pilot", "a long thin tail", "too few to judge"],
+)
+def test_old_times_that_may_be_real_stay(times):
+    assert log(times).times.astype("M8[D]").astype(str).tolist() == times
+
+
+@pytest.mark.parametrize("odd", ["2204-03-05", "soon"])
+def test_an_odd_time_does_not_choose_between_two_ratings(odd):
+    with pytest.raises(ReccoError, match=r"Row 0 and Row 60.*which is later is unclear"):
+        log([*YEAR, odd], users=[*range(60), 0])
+
+
+def test_an_update_is_judged_by_the_models_now():
+    def kept(years):
+        times = np.array(years, "M8[Y]").astype("M8[us]")
+        return (~np.isnat(without_strays_after(times, now=19_800))).tolist()  # March 2024
+
+    with pytest.warns(ReccoWarning, match="such as 2204-01-01"):
+        assert kept(["2025", "2204"]) == [True, False]
+    assert kept(["2040"] * 5 + ["9999"]) == [True] * 5 + [False]
 
 
 def test_timed_triples_keep_each_time_with_its_rating_in_any_order(monkeypatch):
