@@ -18,6 +18,7 @@ from typing import Any
 
 import cloudpickle
 import distributed
+from distributed.comm import CommClosedError
 
 from recco import progress
 from recco.compute.communicator import Communicator
@@ -32,7 +33,7 @@ FRUITLESS_LOSSES = 3
 """Losses in a row, with no checkpoint between them, after which a run is given up."""
 SPARE_LOSSES = 10
 """It is also given up after this many more losses than it has shards."""
-RESTART_SECONDS = 30
+RESTART_SECONDS = 60
 """How long a nanny is given to replace its worker, before the others take on its shards."""
 FAREWELL_SECONDS = 5
 """How long the client waits for workers to clean up. Later they do so without being told."""
@@ -138,15 +139,13 @@ class _Run:
         stamps: Counter[Stamp | None] = Counter()
         for attempt in range(len(self._shards) + SPARE_LOSSES):
             before = tasks.workers(self._client)
-            try:
-                plan = self._plan(attempt)
-            except ShardLost:
-                continue
-            stamps[plan.stamp] += 1
-            if stamps[plan.stamp] > FRUITLESS_LOSSES:
-                break
             with suppress(ShardLost):
+                plan = self._plan(attempt)
+                stamps[plan.stamp] += 1
+                if stamps[plan.stamp] > FRUITLESS_LOSSES:
+                    break
                 return self._attempt(plan, collect)
+            self._prepare(attempt + 1)  # at once, as the shards that wait hold much memory
             self._await_replacements(before)
         raise OutOfMemoryError
 
@@ -161,21 +160,25 @@ class _Run:
         for message, category in self._warnings:
             warnings.warn(message, pickle.loads(category), stacklevel=1)
 
-    def _plan(self, attempt: int) -> Plan:
+    def _prepare(self, attempt: int) -> dict[str, list[tuple[int, Stamp]]]:
+        """The checkpoints that each worker holds."""
         answers = self._client.run(station.prepare, self._name, attempt, on_error="return")
+        present = tasks.workers(self._client)
+        for address, answer in answers.items():
+            if address in present and not isinstance(answer, list | CommClosedError):
+                raise answer
+        return {at: held for at, held in answers.items() if isinstance(held, list)}
+
+    def _plan(self, attempt: int) -> Plan:
         inputs = distributed.futures_of(self._shards)
         tasks.wait([*inputs, self._program])
-        present = tasks.workers(self._client)
-        holdings = {at: held for at, held in answers.items() if isinstance(held, list)}
-        if present.keys() - answers.keys() or not present.keys() & answers.keys():
-            raise ShardLost  # workers have come since, and must be prepared too
-        if not (ready := sorted(holdings.keys() & present.keys())):
-            raise next(answers[at] for at in present)
-        if not (usable := [at for at in ready if at not in self._shunned]):
+        if not (holdings := self._prepare(attempt)):
+            raise ShardLost
+        if not (usable := sorted(holdings.keys() - self._shunned)):
             raise OutOfMemoryError
         who_has = self._client.who_has(inputs)
         homes = place([who_has.get(shard.key, ()) for shard in self._shards], usable)
-        holders = {held: at for at in ready for held in holdings[at]}
+        holders = {held: at for at in holdings for held in holdings[at]}
         stamp = last_whole(list(holders), len(homes))
         sources = [
             home if (n, stamp) in holdings[home] else holders[n, stamp]

@@ -1,11 +1,13 @@
-"""On real worker processes, on loopback."""
+"""On real Dask workers, on loopback."""
 
 import logging
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import numpy as np
@@ -21,11 +23,12 @@ from recco.distributed.tasks import fetch, keep, later  # noqa: E402
 from recco.distributed.tree import run_on_threads  # noqa: E402
 from recco.errors import ReccoError, ReccoWarning, warn  # noqa: E402
 
+KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
+
 
 @contextmanager
-def cluster(n_workers, **options):
-    """Threads as workers, unless told: they start at once, and still talk through sockets."""
-    options = {"processes": False, "protocol": "tcp", "threads_per_worker": 1} | options
+def cluster(n_workers, n_threads=1):
+    """Workers in this process: they start at once, and still talk through sockets."""
     with (
         distributed.LocalCluster(
             n_workers=n_workers,
@@ -34,10 +37,26 @@ def cluster(n_workers, **options):
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.CRITICAL,
             memory_limit=0,
-            **options,
+            threads_per_worker=n_threads,
+            processes=False,
+            protocol="tcp",
         ) as local,
         distributed.Client(local) as client,
     ):
+        yield client
+
+
+@contextmanager
+def worker_programs(count, folder):
+    """Started as on a real cluster, and with no nanny to replace them."""
+    with cluster(0) as client, ExitStack() as stack:
+        command = [sys.executable, "-m", "dask", "worker", client.scheduler.address, "--no-nanny"]
+        command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        command += ["--nthreads=1", "--memory-limit=0", f"--local-directory={folder}"]
+        for _ in range(count):
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+        client.wait_for_workers(count, timeout=120)
         yield client
 
 
@@ -100,7 +119,7 @@ def test_more_shards_than_threads_add_up_their_arrays(n_workers):
 
 
 def test_shards_on_one_worker_share_its_threads():
-    with cluster(1, threads_per_worker=4):
+    with cluster(1, n_threads=4):
         assert run_on_shards(lambda *_: thread_count(), numbers(2)) == [2, 2]
 
 
@@ -209,7 +228,7 @@ def test_killed_workers_cost_the_steps_since_the_last_checkpoint(tmp_path):
     def die_once(name):
         if not (tmp_path / name).exists():
             (tmp_path / name).touch()
-            os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+            os.kill(os.getpid(), KILL)
 
     class Fatal:
         """Kills the worker that pickles it."""
@@ -236,17 +255,18 @@ def test_killed_workers_cost_the_steps_since_the_last_checkpoint(tmp_path):
                 shards.checkpoint(Fatal())
             if step % 3 == 0:
                 shards.checkpoint((step, rng, places))
-        return places[:100]
+        return places[:100], os.getpid()
 
     def collect(results):
         if not (tmp_path / "after the end").exists():
             (tmp_path / "after the end").touch()
-            nanny = next(iter(client.cluster.workers.values()))
-            os.kill(nanny.pid, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+            os.kill(fetch(results)[0][1], KILL)
         return fetch(results)
 
     expected = run_on_threads(partial(walk, is_mortal=False), range(2))
-    with cluster(2, processes=True) as client:
+    with worker_programs(4, tmp_path / "workers"):
         results = run_on_shards(walk, numbers(2), collect)
-    np.testing.assert_array_equal(results, expected)
+    np.testing.assert_array_equal([own for own, _ in results], [own for own, _ in expected])
     assert (tmp_path / "starts").read_text() == "0 3 6 9 "
+    left = [file for file in (tmp_path / "workers").rglob("*") if file.is_file()]
+    assert sum(file.stat().st_size for file in left) == 0
