@@ -18,6 +18,7 @@ from typing import Any
 
 import cloudpickle
 import distributed
+from dask.delayed import delayed
 from distributed.comm import CommClosedError
 
 from recco import progress
@@ -84,7 +85,6 @@ def run_on_shards(
 
     Examples
     --------
-    >>> from dask import delayed
     >>> run_on_shards(lambda value, shards: shards.sum(value), [delayed(1), delayed(2)])
     [3, 3]
     """
@@ -204,7 +204,7 @@ class _Run:
                 while not relay.is_done():
                     self._follow(plan, futures, relay)
                 relay.close()
-                result = collect([later(_unless_lost, f) for f in futures])
+                result = collect([delayed(future) for future in futures])
         except tasks.StalledError:
             present = tasks.workers(self._client)
             self._shunned |= {at for at in present if present[at]["status"] == "paused"}
@@ -279,10 +279,5 @@ class _Relay:
 
 
 def _constant(value: Any) -> Task:
-    return later(partial(_unless_lost, value))
-
-
-def _unless_lost(result: Any) -> Any:
-    if isinstance(result, ShardLost):
-        raise result
-    return result
+    """Dask would search a value that it was given, and hash it."""
+    return later(lambda: value)

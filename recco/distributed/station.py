@@ -159,24 +159,27 @@ def end(run: str, dask_worker: Any) -> None:
 
 
 def run_shard(plan: Plan, index: int, pickled_program: bytes, value: Any) -> Any:
-    """The task of one shard. If the run cannot go on, it says so and returns `ShardLost`."""
+    """The task of one shard. If the run cannot go on, it says so and returns None."""
     worker = distributed.get_worker()
     distributed.secede()  # a worker may have more shards than threads, and all must run at once
     try:
-        return _Shard(worker, plan, index).run(pickled_program, value)
-    except (ShardLost, Stopped):
+        station = _Stations.of(worker).find(plan.run, plan.attempt)
+    except Stopped:  # Dask is remaking a lost result, on a new worker at the old address
+        raise ShardLost from None
+    try:
+        return _Shard(worker, station, plan, index).run(pickled_program, value)
+    except (ShardLost, Stopped):  # raised, they would fill the worker's log
         worker.log_event(plan.run, list(Event(plan.attempt, "lost", ())))
     gc.collect()
-    return ShardLost()  # raised, it would fill the worker's log
+    return None
 
 
 class _Shard:
     """Also the `Links` of its communicator."""
 
-    def __init__(self, worker: Any, plan: Plan, index: int) -> None:
+    def __init__(self, worker: Any, station: Station, plan: Plan, index: int) -> None:
         self._worker, self._plan, self._index = worker, plan, index
-        self._station = _Stations.of(worker).find(plan.run, plan.attempt)
-        self._mailbox = self._station.mailbox
+        self._station, self._mailbox = station, station.mailbox
         self._task_numbers = itertools.count()
         self._bytes_sent = self._bytes_received = self._checkpoint_bytes = 0
 

@@ -59,7 +59,7 @@ class TreeCommunicator(Communicator):
         self._children = [index + stride for stride in strides if index + stride < n_shards]
         self._in_use = threading.Lock()
         self._kept = storage.resume[0] if storage.resume else None
-        self._next_checkpoint = 0.0
+        self._next_checkpoint, self._restored_at = 0.0, -1
 
     def run(self, program: Program[Result], value: Any, n_threads: int) -> Result:
         """Start and end together with the other shards."""
@@ -79,8 +79,10 @@ class TreeCommunicator(Communicator):
         return self._meet(f"reduce({_name(finish)}, {_name(combine)})", value, finish, combine)
 
     def checkpoint(self, state: object) -> None:
-        keepers, start = self._storage.keepers, time.monotonic()
-        is_due = bool(keepers) and start >= self._next_checkpoint
+        keepers = self._storage.keepers
+        # A state that was only just restored would pass for progress, and is kept already.
+        is_new = self._n_calls != self._restored_at
+        is_due = bool(keepers) and is_new and time.monotonic() >= self._next_checkpoint
         if not self._meet("a checkpoint", is_due, bool, lambda first, _: first):
             return
         stamp, start = (self._storage.attempt, self._n_calls), time.monotonic()
@@ -106,6 +108,7 @@ class TreeCommunicator(Communicator):
     def restored(self) -> Any:
         if self._storage.resume is None:
             return None
+        self._restored_at = self._n_calls
         return checkpoints.load(self, *self._storage.resume, self._storage.keepers)
 
     def _meet(

@@ -212,6 +212,8 @@ def test_workers_that_all_stay_paused_end_the_wait(client, monkeypatch):
 
 def test_losses_without_end_are_given_up(client, tmp_path):
     def program(value, shards):
+        shards.restored()
+        shards.checkpoint("no further than before")
         if value:
             with (tmp_path / "starts").open("a") as starts:
                 starts.write("x")
@@ -219,7 +221,7 @@ def test_losses_without_end_are_given_up(client, tmp_path):
 
     with pytest.raises(ReccoError, match="for want of memory"):
         run_on_shards(program, numbers(2))
-    assert (tmp_path / "starts").read_text() == "xxx"
+    assert (tmp_path / "starts").read_text() == "x" * 4  # one from nothing, three from there
 
 
 def test_killed_workers_cost_the_steps_since_the_last_checkpoint(tmp_path):
