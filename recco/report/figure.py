@@ -43,10 +43,8 @@ def draw_heat_map(result: Analysis, view_name: str, ax: Axes | None) -> Figure:
         for text, depth, points in ((view.write(value), 0.4, 11), (evidence, 0.72, 7.5)):
             ax.text(column + 0.5, row + depth, text, size=points, c=ink, ha="center", va="center")
 
-    rows, columns = (
-        [f"{of.label}\n{fill(printable(of.name), width, break_long_words=False)}" for of in side]
-        for side, width in ((result.user_profiles, 26), (result.item_profiles, 16))
-    )
+    rows = [_tick(users.label, users.name, width=26) for users in result.user_profiles]
+    columns = [_tick(items.label, items.name, width=16) for items in result.item_profiles]
     ax.set_xticks(np.arange(n_columns) + 0.5, columns, size=8, parse_math=False, usetex=False)
     ax.set_yticks(np.arange(n_rows) + 0.5, rows, size=8, parse_math=False, usetex=False)
     ax.set_ylim(n_rows, 0)
@@ -58,3 +56,7 @@ def draw_heat_map(result: Analysis, view_name: str, ax: Axes | None) -> Figure:
     extend = "both" if view_name == "lift" else "neither"
     figure.colorbar(mesh, ax=ax, extend=extend, format=lambda value, _: view.write(value))
     return figure
+
+
+def _tick(label: str, name: str, width: int) -> str:
+    return f"{label}\n{fill(printable(name), width, break_long_words=False)}"

@@ -10,7 +10,7 @@ from recco.report.numbers import Digits, percent
 from recco.segmentation.analysis import Analysis
 from recco.segmentation.disclosure import FEWEST_PEOPLE, is_enough
 from recco.segmentation.study import FEWEST_TO_FORM
-from recco.segmentation.trust import FEWEST_ERRORS, Trust
+from recco.segmentation.trust import LEAST_Z_SCORE, Trust
 
 ADVICE = {
     0.75: "The clusters are firm.",
@@ -71,7 +71,7 @@ def verdict(result: Analysis) -> Verdict:
         )
     elif min(result.labels.shape) == 1:
         reason = "With only one cluster on a side, there are no tastes to compare."
-    elif result.trust.agreement < FEWEST_ERRORS:
+    elif result.trust.z_score < LEAST_Z_SCORE:
         reason = (
             f"Any log can be cut into clusters, but on {held_out} these differ no more than "
             "chance allows. Either tastes do not differ here, or more ratings are needed to see it."
@@ -93,12 +93,13 @@ def summary(result: Analysis) -> list[str]:
     opening = verdict(result)
     lines = [f"{opening.headline}. {opening.text}"]
     if result.trust is not None:
-        lines += [_stability(result.trust).text] * result.reliable + [coverage(result)]
+        if result.reliable:
+            lines.append(_stability(result.trust).text)
+        lines.append(who_is_left_out(result))
     return lines + changes(result)
 
 
-def coverage(result: Analysis) -> str:
-    """Who is left out."""
+def who_is_left_out(result: Analysis) -> str:
     totals = result.overview
     left_out = " and ".join(
         f"{counted(n_unplaced, noun)} ({percent(n_unplaced / n_all)})"
@@ -128,15 +129,15 @@ def source(result: Analysis) -> str:
 
 def changes(result: Analysis) -> list[str]:
     """What is different from the previous segmentation, if one was given."""
-    if (since := result.succession) is None:
+    if (since := result.since_previous) is None:
         return []
     turnover = [
-        f"{of.side.capitalize()} {of.cluster}, {printable(of.name)}, "
-        + ("is new." if of.status == "new" else "has vanished.")
-        for of in since.clusters
-        if of.status != "kept"
+        f"{change.side.capitalize()} {change.cluster}, {printable(change.name)}, "
+        + ("is new." if change.status == "new" else "has vanished.")
+        for change in since.clusters
+        if change.status != "kept"
     ]
-    digits, moves = digits_of(result), []
+    digits, moves = Digits.of(result), []
     for lift in since.lifts[:N_MOVED_LIFTS]:
         users, items = result.user_profiles[lift.block[0]], result.item_profiles[lift.block[1]]
         moves.append(
@@ -146,20 +147,15 @@ def changes(result: Analysis) -> list[str]:
     opening = "Since the previous segmentation, " + (
         "the clusters have changed." if turnover else "no cluster is new and none has vanished."
     )
-    agreement = f"It would put {percent(since.agreement)} of today's users in the same cluster."
-    return [" ".join([opening, *[agreement] * (since.agreement >= 0)]), *turnover, *moves]
+    if not np.isnan(since.agreement):
+        opening += f" It would put {percent(since.agreement)} of today's users in the same cluster."
+    return [opening, *turnover, *moves]
 
 
 def degree(result: Analysis, lift: float) -> str:
     """Such as "far more" or "a little less"."""
     size = _by_least(DEGREES, abs(lift) / result.deviation)
     return size + ("more" if lift > 0 else "less")
-
-
-def digits_of(result: Analysis) -> Digits:
-    """Decimals to suit the ratings' spread, which a long tail does not widen."""
-    totals = result.overview
-    return Digits.for_span(min(np.nan_to_num(totals.high - totals.low), 8 * result.deviation))
 
 
 def clearest_block(result: Analysis, sign: int) -> tuple[int, int] | None:
@@ -175,7 +171,7 @@ def clearest_block(result: Analysis, sign: int) -> tuple[int, int] | None:
 def _extreme(result: Analysis, sign: int) -> Finding | None:
     if (block := clearest_block(result, sign)) is None:
         return None
-    digits, lift = digits_of(result), result.lift
+    digits, lift = Digits.of(result), result.lift
     users, items = result.user_profiles[block[0]], result.item_profiles[block[1]]
     nearer, further = sorted(abs(bound[block]) for bound in (lift.low, lift.high))
     return Finding(
@@ -189,7 +185,7 @@ def _extreme(result: Analysis, sign: int) -> Finding | None:
 
 
 def _gain(result: Analysis, trust: Trust) -> Finding:
-    digits = digits_of(result)
+    digits = Digits.of(result)
     before, after = trust.errors.set_index("model").loc[["levels", "clusters"], "rmse"]
     change = f"{digits.fine(before)} to {digits.fine(after)}"
     if after >= before:

@@ -3,7 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from recco.segmentation.analysis import Analysis
+
 MISSING = "\N{EN DASH}"
+WIDEST_SPAN = 8
+"""In standard deviations of the ratings, so that a long tail costs no decimals."""
 
 
 @dataclass(frozen=True)
@@ -13,7 +17,9 @@ class Digits:
     decimals: int
 
     @classmethod
-    def for_span(cls, span: float) -> "Digits":
+    def of(cls, result: Analysis) -> "Digits":
+        span = result.overview.high - result.overview.low
+        span = 0 if math.isnan(span) else min(span, WIDEST_SPAN * result.deviation)
         return cls(max(0, 2 - math.floor(math.log10(span / 3 or 1))))
 
     def plain(self, value: float) -> str:
@@ -27,7 +33,8 @@ class Digits:
 
 
 def percent(share: float) -> str:
-    """
+    """A share, which shows as 100% only if it is.
+
     >>> percent(0.4567), percent(0.0457), percent(0.00046), percent(0.9996)
     ('46%', '4.6%', '0.05%', '99.9%')
     """
@@ -42,7 +49,8 @@ def whole(number: float) -> str:
 
 
 def short(count: float) -> str:
-    """
+    """A count in four characters at most.
+
     >>> short(950), short(8412), short(84120), short(999_900)
     ('950', '8.4k', '84k', '1.0M')
     """

@@ -11,26 +11,26 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from recco.io.account import counted
 from recco.io.text import printable
 from recco.report import colours, findings, numbers
-from recco.report.views import NARROWEST_PALETTE, View, heat_map_views, lift_view
+from recco.report.script_data import script_data
+from recco.report.views import NARROWEST_PALETTE, heat_map_views, lift_view
 from recco.segmentation.analysis import Analysis, pooled_means
 from recco.segmentation.disclosure import FEWEST_PEOPLE
 from recco.segmentation.estimates import FEWEST_TO_TRUST
 from recco.segmentation.labels import UNPLACED
 from recco.segmentation.profiles import N_TYPICAL
-from recco.segmentation.trust import FEWEST_ERRORS
+from recco.segmentation.trust import LEAST_Z_SCORE
 
-MAX_LISTED_ITEMS = 20_000
-MAX_LISTED_MEANS = 200_000
 MOST_COLUMNS = 12
 """That fit across a desktop screen or a sheet of A4. A wider table continues below."""
 MOST_BESIDE_PANEL = 7
+"""Columns of the map. With more, the panel of the chosen cell moves below it."""
 LETTERS_ACROSS = 88
 """Of small type, across the columns of a map that has its panel beside it."""
 
 
 def render_page(result: Analysis, title: str | None, simulated: bool) -> str:
     style, script = (_asset(name) for name in ("page.css", "page.js"))
-    views, digits = heat_map_views(result), findings.digits_of(result)
+    views, catalogue = heat_map_views(result), result.catalogue
     unplaced_items = np.flatnonzero(result.labels.items == UNPLACED)
     return _render(
         "page.html",
@@ -48,14 +48,8 @@ def render_page(result: Analysis, title: str | None, simulated: bool) -> str:
         item_means=pooled_means(result.mean.count, result.mean.value, axis=0),
         correlation_palette=colours.Palette(colours.DIVERGING, -1.5, 1.5),  # paler than the map
         mosaics=_mosaics(result),
-        unplaced_titles=result.catalogue.best(result.catalogue.counts, unplaced_items, N_TYPICAL),
-        data={
-            "selected": findings.clearest_block(result, 1) or (0, 0),
-            "users": [profile.number for profile in result.user_profiles],
-            "itemClusters": [profile.number for profile in result.item_profiles],
-            "blocks": _blocks(result, views),
-            "items": _items(result, digits),
-        },
+        unplaced_titles=catalogue.leading_titles(catalogue.counts, unplaced_items, N_TYPICAL),
+        data=script_data(result, views),
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -76,7 +70,7 @@ def _render(template: str, result: Analysis, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    digits = findings.digits_of(result)
+    digits = numbers.Digits.of(result)
     environment.filters |= {
         "plain": digits.plain,
         "signed": digits.signed,
@@ -92,14 +86,14 @@ def _render(template: str, result: Analysis, **values: Any) -> str:
     }
     environment.globals |= {
         "fewest_to_trust": FEWEST_TO_TRUST,
-        "fewest_errors": FEWEST_ERRORS,
+        "least_z_score": LEAST_Z_SCORE,
         "fewest_people": FEWEST_PEOPLE,
         "in_parts": _in_parts,
     }
     return environment.get_template(template).render(
         result=result,
         verdict=findings.verdict(result),
-        coverage=findings.coverage(result),
+        left_out=findings.who_is_left_out(result),
         **values,
     )
 
@@ -119,54 +113,6 @@ def _names_fit(result: Analysis) -> bool:
 
 def _asset(name: str) -> str:
     return (files("recco.report") / "templates" / name).read_text(encoding="utf-8")
-
-
-def _blocks(result: Analysis, views: dict[str, View]) -> list[Any]:
-    """What the panel beside the heat map says of each cell, by row and column."""
-
-    def describe(block: tuple[int, int]) -> dict[str, str]:
-        users, items = result.user_profiles[block[0]], result.item_profiles[block[1]]
-        count = int(result.lift.count[block])
-        words = {
-            "heading": f"{users.label} on {items.label}",
-            "name": printable(items.name),
-            "reading": _reading(result, block),
-            "count": f"From {counted(count, 'held-out rating')}." if count else "",
-        }
-        for key, view in views.items():
-            words[key] = view.write(view.estimate.value[block])
-            words[f"{key}_interval"] = view.interval(block)
-        return words
-
-    n_rows, n_columns = result.labels.shape
-    return [[describe((row, column)) for column in range(n_columns)] for row in range(n_rows)]
-
-
-def _reading(result: Analysis, block: tuple[int, int]) -> str:
-    if result.lift.thin[block]:
-        return "Too few held-out ratings to say."
-    if not result.clear[block]:
-        return "No clear like or dislike."
-    return f"They like these {findings.degree(result, result.lift.value[block])} than others do."
-
-
-def _items(result: Analysis, digits: numbers.Digits) -> list[Any]:
-    """The most rated items first: id, title, cluster, count, mean, then both by user cluster."""
-    catalogue, means = result.catalogue, result.catalogue.by_cluster.means()
-    n_listed = min(MAX_LISTED_ITEMS, MAX_LISTED_MEANS // max(1, result.labels.shape[0]))
-    n_listed = min(n_listed, int(np.count_nonzero(catalogue.counts)))
-    return [
-        [
-            result.ratings.item_ids.texts[item],
-            printable(catalogue.titles[item]),
-            int(result.labels.items[item]),
-            int(catalogue.counts[item]),
-            digits.plain(catalogue.means[item]),
-            catalogue.by_cluster.counts[item].tolist(),
-            [digits.plain(mean) for mean in means[item]],
-        ]
-        for item in np.argsort(-catalogue.counts, kind="stable")[:n_listed]
-    ]
 
 
 def _mosaics(result: Analysis) -> dict[str, Any]:

@@ -7,17 +7,18 @@ import numpy as np
 
 from recco.compute.arrays import Bools, Floats
 from recco.report import colours
-from recco.report.findings import digits_of
-from recco.report.numbers import MISSING, percent
+from recco.report.numbers import MISSING, Digits, percent
 from recco.segmentation.analysis import Analysis
 from recco.segmentation.estimates import Estimate
 
 NARROWEST_PALETTE = 0.5
-"""In standard deviations of the ratings."""
+"""In standard deviations of the ratings. A narrower one would give noise strong colours."""
 
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """One figure for each block, with its colours and the way to write it."""
+
     name: str
     estimate: Estimate
     coloured: Bools
@@ -41,7 +42,7 @@ class View:
 
 
 def heat_map_views(result: Analysis) -> dict[str, View]:
-    mean, share, digits = result.mean, result.share_rated, digits_of(result)
+    mean, share, digits = result.mean, result.share_rated, Digits.of(result)
     means = colours.spanning(
         colours.RATING, mean.value[~mean.thin], NARROWEST_PALETTE * result.deviation
     )
@@ -58,4 +59,4 @@ def lift_view(result: Analysis, lift: Estimate, clear: Bools) -> View:
     # One small cluster's extreme lifts would wash out all the others.
     strong = np.quantile(np.append(abs(result.lift.value[result.clear]), 0), [0.95])
     palette = colours.spanning(colours.DIVERGING, strong, NARROWEST_PALETTE * result.deviation, 0)
-    return View("Lift", lift, clear, palette, digits_of(result).signed)
+    return View("Lift", lift, clear, palette, Digits.of(result).signed)

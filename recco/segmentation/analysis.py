@@ -10,58 +10,24 @@ import numpy as np
 import pandas as pd
 
 from recco.compute.arrays import Bools, Floats, Ints
-from recco.compute.triples import Triples
+from recco.compute.ratios import ratio
 from recco.errors import ReccoError
 from recco.io.output import write_table
-from recco.io.sources import PathLike
+from recco.io.paths import PathLike
 from recco.ratings import Ratings
 from recco.segmentation import disclosure
 from recco.segmentation.catalogue import Catalogue
 from recco.segmentation.continuity import Change, Changes
 from recco.segmentation.estimates import Estimate, block_means
 from recco.segmentation.further import FurtherTaste
-from recco.segmentation.labels import UNPLACED, Labels, correlations, numbered, ratio
+from recco.segmentation.labels import Labels, correlations, numbered
 from recco.segmentation.mosaic import Mosaic
-from recco.segmentation.profiles import ItemProfile, UserProfile
+from recco.segmentation.overview import Overview
+from recco.segmentation.profiles import ItemProfile, Profile, UserProfile
 from recco.segmentation.saved import SavedSegments
 from recco.segmentation.tables import prepare_tables
 from recco.segmentation.timeline import Timeline
 from recco.segmentation.trust import ERROR_COLUMNS, Trust
-
-Profiles = Sequence[UserProfile] | Sequence[ItemProfile]
-
-
-@dataclass(frozen=True)
-class Overview:
-    """The totals that may be published. They can fall a few ratings short of the log's."""
-
-    n_ratings: int
-    n_users: int
-    n_items: int
-    n_unplaced_users: int
-    n_unplaced_items: int
-    placed_share: float
-    """Of the ratings, those whose user and item both have a cluster."""
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, countable: Triples, labels: Labels, ratings: Ratings) -> Overview:
-        users, items = countable.counts > 0, countable.column_counts > 0
-        declared = ratings.declared_scale
-        return cls(
-            len(countable),
-            int(users.sum()),
-            int(items.sum()),
-            int((users & (labels.users == UNPLACED)).sum()),
-            int((items & (labels.items == UNPLACED)).sum()),
-            len(labels.placed(countable)) / max(len(countable), 1),
-            *(
-                disclosure.value_range(countable)
-                if declared is None
-                else (declared.low, declared.high)
-            ),
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +56,7 @@ class Analysis:
     trust: Trust | None = None
     mosaic: Mosaic | None = None
     further_tastes: Sequence[FurtherTaste] = ()
-    succession: Changes | None = None
+    since_previous: Changes | None = None
     saved: SavedSegments | None = None
 
     @property
@@ -104,7 +70,7 @@ class Analysis:
         further = [taste.labels.users for taste in self.further_tastes]
         clusters = numbered(self.labels.users, _numbers(self.user_profiles))
         own = {"user": self.ratings.user_ids.labels, "cluster": clusters}
-        return pd.DataFrame(own | {"confidence": self.confidence} | _camps(further))
+        return pd.DataFrame(own | {"confidence": self.confidence} | _taste_columns(further))
 
     @property
     def items(self) -> pd.DataFrame:
@@ -112,7 +78,7 @@ class Analysis:
         further = [taste.labels.items for taste in self.further_tastes]
         clusters = numbered(self.labels.items, _numbers(self.item_profiles))
         own = {"item": self.ratings.item_ids.labels, "cluster": clusters}
-        return pd.DataFrame(own | _camps(further))
+        return pd.DataFrame(own | _taste_columns(further))
 
     @property
     def blocks(self) -> pd.DataFrame:
@@ -142,6 +108,7 @@ class Analysis:
 
     @property
     def item_clusters(self) -> pd.DataFrame:
+        """Columns cluster, name, size, median_ratings, mean and kept."""
         kept = self.trust.items.kept if self.trust else np.empty(0)
         return _by_cluster(self.item_profiles, pooled_means(*self._totals, axis=0), kept)
 
@@ -153,6 +120,7 @@ class Analysis:
 
     @property
     def item_correlations(self) -> pd.DataFrame:
+        """The correlation of each two item clusters' lifts, as a square frame."""
         table = correlations(np.nan_to_num(self.lift.value).T, self.lift.count.sum(axis=1))
         return _square(table, self.item_profiles)
 
@@ -166,42 +134,32 @@ class Analysis:
         """Columns side, ari, kept and kept_by_chance, from refits on halves of the ratings."""
         sides = {"users": self.trust.users, "items": self.trust.items} if self.trust else {}
         return pd.DataFrame(
-            [(side, of.ari, of.kept_overall, of.kept_by_chance) for side, of in sides.items()],
+            [(side, own.ari, own.kept_overall, own.kept_by_chance) for side, own in sides.items()],
             columns=["side", "ari", "kept", "kept_by_chance"],
         )
 
     @property
     def traits(self) -> pd.DataFrame:
         """The attributes that set each cluster apart, with a row for each."""
-        sides: dict[str, Profiles] = {"users": self.user_profiles, "items": self.item_profiles}
-        rows = [
-            (
-                side,
-                profile.number,
-                of.column,
-                of.value,
-                of.share,
-                of.low,
-                of.high,
-                of.share_elsewhere,
-            )
-            for side, profiles in sides.items()
-            for profile in profiles
-            for of in profile.traits
-        ]
-        shares = ["share", "share_low", "share_high", "share_elsewhere"]
-        return pd.DataFrame(rows, columns=["side", "cluster", "attribute", "value", *shares])
+        rows = []
+        for side, profiles in (("users", self.user_profiles), ("items", self.item_profiles)):
+            for profile in profiles:
+                for trait in profile.traits:
+                    shares = trait.share, trait.low, trait.high, trait.share_elsewhere
+                    rows.append((side, profile.number, trait.column, trait.value, *shares))
+        names = ["share", "share_low", "share_high", "share_elsewhere"]
+        return pd.DataFrame(rows, columns=["side", "cluster", "attribute", "value", *names])
 
     @property
     def taste_blocks(self) -> pd.DataFrame:
         """The small maps of the second and the third taste, with a row a block."""
-        rows = [
-            (taste.number, users.number, items.number, users.name, items.name, *lifts)
-            for taste in self.further_tastes
-            for row, users in enumerate(taste.user_profiles)
-            for column, items in enumerate(taste.item_profiles)
-            for lifts in [[table[row, column] for table in _lift_columns(taste.lift).values()]]
-        ]
+        rows = []
+        for taste in self.further_tastes:
+            for block in np.ndindex(taste.labels.shape):
+                users, items = taste.user_profiles[block[0]], taste.item_profiles[block[1]]
+                clusters = users.number, items.number, users.name, items.name
+                lifts = [table[block] for table in _lift_columns(taste.lift).values()]
+                rows.append((taste.number, *clusters, *lifts))
         names = ["taste", "user_cluster", "item_cluster", "user_name", "item_name"]
         return pd.DataFrame(rows, columns=[*names, *_lift_columns(self.lift)])
 
@@ -210,15 +168,14 @@ class Analysis:
         """Columns period, cluster, users (who rated anything then, rounded to five) and share."""
         timeline = self.timeline or Timeline([], np.empty((0, len(self.user_profiles)), int))
         places = [timeline.periods, _numbers(self.user_profiles)]
-        frame = pd.MultiIndex.from_product(places, names=["period", "cluster"]).to_frame(
-            index=False
-        )
+        index = pd.MultiIndex.from_product(places, names=["period", "cluster"])
+        frame = index.to_frame(index=False)
         return frame.assign(users=timeline.users.ravel(), share=timeline.shares.ravel())
 
     @property
     def changes(self) -> pd.DataFrame:
         """Each cluster of this segmentation or of `previous`: kept, new or vanished."""
-        rows = map(astuple, self.succession.clusters if self.succession else ())
+        rows = map(astuple, self.since_previous.clusters if self.since_previous else ())
         return pd.DataFrame(list(rows), columns=[spec.name for spec in fields(Change)])
 
     def to_csv(self, folder: PathLike) -> None:
@@ -249,7 +206,9 @@ class Analysis:
         """The count and the mean of all the ratings in each block; NaN for a small group's."""
         placed = self.labels.placed(self.ratings.triples)
         hidden = disclosure.is_small(disclosure.people_by_block(placed, self.labels))
-        count, mean = (np.where(hidden, np.nan, of) for of in block_means(placed, self.labels))
+        count, mean = (
+            np.where(hidden, np.nan, table) for table in block_means(placed, self.labels)
+        )
         return count, mean
 
     def _by_block(self, **tables: Floats | Ints) -> pd.DataFrame:
@@ -264,24 +223,24 @@ def pooled_means(count: Floats | Ints, mean: Floats, axis: int) -> Floats:
     return ratio(np.nansum(count * mean, axis=axis), np.nansum(count, axis=axis))
 
 
-def _numbers(profiles: Profiles) -> list[int]:
+def _numbers(profiles: Sequence[Profile]) -> list[int]:
     return [profile.number for profile in profiles]
 
 
-def _camps(further: Sequence[Ints]) -> dict[str, pd.arrays.IntegerArray]:
-    return {f"taste_{n}": numbered(camps, (1, 2)) for n, camps in enumerate(further, 2)}
+def _taste_columns(further: Sequence[Ints]) -> dict[str, pd.arrays.IntegerArray]:
+    return {f"taste_{n}": numbered(clusters, (1, 2)) for n, clusters in enumerate(further, 2)}
 
 
 def _lift_columns(lift: Estimate) -> dict[str, Floats]:
     return {"lift": lift.value, "lift_low": lift.low, "lift_high": lift.high}
 
 
-def _by_cluster(profiles: Profiles, means: Floats, kept: Floats) -> pd.DataFrame:
+def _by_cluster(profiles: Sequence[Profile], means: Floats, kept: Floats) -> pd.DataFrame:
     facts = ("name", "size", "median_ratings")
     columns = {fact: [getattr(profile, fact) for profile in profiles] for fact in facts}
     return pd.DataFrame({"cluster": _numbers(profiles), **columns, "mean": means, "kept": kept})
 
 
-def _square(table: Floats, profiles: Profiles) -> pd.DataFrame:
+def _square(table: Floats, profiles: Sequence[Profile]) -> pd.DataFrame:
     numbers = pd.Index(_numbers(profiles), dtype=int)
     return pd.DataFrame(table, index=numbers.rename("cluster"), columns=numbers)

@@ -11,12 +11,13 @@ from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.triples import Triples
 from recco.predictors.registry import make_predictor
 from recco.ratings import Ratings
-from recco.segmentation.baseline import Residuals
 from recco.segmentation.disclosure import is_enough
-from recco.segmentation.factors import ItemFactors, Posterior, fit_factors
-from recco.segmentation.labels import UNPLACED, Labels
+from recco.segmentation.factors import FactorPosterior, ItemFactors, fit_factors
+from recco.segmentation.labels import UNPLACED, Labels, Shape, without_gaps
+from recco.segmentation.regions import Regions
+from recco.segmentation.residuals import Residuals
 from recco.segmentation.selection import N_STARTS
-from recco.segmentation.tastes import Regions, Side, Sizes, Tastes
+from recco.segmentation.tastes import Side, Tastes
 
 METHODS = ("bregman", "deepcc")
 FEWEST_TO_LEARN_FROM = 3
@@ -26,7 +27,7 @@ LEAST_EVIDENCE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Membership:
+class Participants:
     """Who takes part, as masks over the log's users and items."""
 
     core_users: Bools
@@ -40,6 +41,8 @@ class Membership:
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
+    """The clusters of a whole log, before any held-out rating has tested them."""
+
     labels: Labels
     confidence: Floats
     """Of each user's cluster; NaN for a user without one."""
@@ -57,16 +60,17 @@ class Clustering:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Some of a log's ratings, and the tastes that they alone give."""
+class TasteModel:
+    """The factor model of some of a log's ratings, and the clusters that it gives."""
 
     log: Ratings
     cells: Triples
     residuals: Residuals
-    members: Membership
+    participants: Participants
     seed: int
 
-    def halves(self) -> list[Sample]:
+    def halves(self) -> list[TasteModel]:
+        """A model of each of two random halves of the ratings, with the same baseline."""
         in_first = np.random.default_rng(self.seed).permutation(len(self.cells)) % 2 == 0
         return [
             replace(self, cells=self.cells.select(keep), residuals=self.residuals.select(keep))
@@ -82,32 +86,32 @@ class Sample:
     def item_factors(self) -> ItemFactors:
         """A row for each of the modelled items."""
         cells = self._modelled.cells
-        teachers = self.members.core_users | (cells.counts >= FEWEST_TO_LEARN_FROM)
-        residuals = Residuals(cells.take_rows(np.flatnonzero(teachers)))
+        informative = self.participants.core_users | (cells.counts >= FEWEST_TO_LEARN_FROM)
+        residuals = Residuals(cells.take_rows(np.flatnonzero(informative)))
         return fit_factors(residuals, np.random.default_rng(self.seed))
 
     @cached_property
-    def users(self) -> Posterior:
+    def users(self) -> FactorPosterior:
         return self.item_factors.posterior(self._modelled)
 
     @cached_property
     def items(self) -> Floats:
         """The factors of every item of the log; 0 for one that is not modelled."""
         factors = np.zeros((self.cells.n_columns, self.users.means.shape[1]))
-        factors[self.members.modelled_items] = self.item_factors.means
+        factors[self.participants.modelled_items] = self.item_factors.means
         return factors
 
     @cached_property
     def tastes(self) -> Tastes:
         """Of the core users for the core items."""
-        users, items = self.members.core_users, self.members.core_items
+        users, items = self.participants.core_users, self.participants.core_items
         return Tastes(
             Side.of(self.users.means[users], self.cells.counts[users]),
             Side.of(self.items[items], self.cells.column_counts[items]),
         )
 
     def predicted(self, tastes: Tastes, cells: Triples) -> Floats:
-        """What `tastes`, which are this sample's or a part of them, hold for each cell."""
+        """What `tastes`, which are this model's or a part of them, hold for each cell."""
         users, items = tastes.users.project(self.users.means), tastes.items.project(self.items)
         return np.einsum("nt,nt->n", users[cells.rows], items[cells.columns])
 
@@ -116,60 +120,70 @@ class Sample:
 
         With `keep_labels`, the core users stay where they are though another centre is nearer.
         """
-        members, regions = self.members, self.tastes.regions(core)
-        kept = np.arange(core.shape[0])
-        while True:
-            users = regions.take(kept).clusters(self.users.means)
-            if keep_labels:
-                staying = np.isin(core.users, kept)
-                rows = np.flatnonzero(members.core_users)[staying]
-                users[rows] = np.searchsorted(kept, core.users[staying])
-            sizes = np.bincount(users[members.core_users], minlength=len(kept))
-            if is_enough(sizes).all():
-                break
-            kept = np.delete(kept, sizes.argmin())
-        regions = regions.take(kept)
+        users, regions = self._large_clusters(core, keep_labels)
         confidence = regions.confidence(self.users, users)
-        chances = np.maximum(self._chances(regions), 1 / len(kept))[users]
-        evident = (confidence - chances >= LEAST_EVIDENCE * (1 - chances)) & (
-            self._modelled.cells.counts > 0
-        )
-        placed = members.core_users | (members.light_users & evident)
+        chances = np.maximum(self._chances(regions), 1 / len(regions.intercepts))[users]
+        evident = confidence - chances >= LEAST_EVIDENCE * (1 - chances)
+        joining = self.participants.light_users & evident & (self._modelled.cells.counts > 0)
+        placed = self.participants.core_users | joining
         labels = Labels(np.where(placed, users, UNPLACED), self.of_all_items(core.items))
         pattern = self.tastes.table(self.core_of(labels))[0]
         return Clustering(labels, np.where(placed, confidence, np.nan), regions, pattern)
 
     def core_of(self, labels: Labels) -> Labels:
-        return Labels(labels.users[self.members.core_users], labels.items[self.members.core_items])
+        """The labels of the core users and items alone."""
+        return Labels(
+            labels.users[self.participants.core_users], labels.items[self.participants.core_items]
+        )
 
-    def repeat(self, method: str, sizes: Sizes) -> Labels:
-        """Clusters of these sizes, found afresh, with a label for every user."""
+    def of_all_items(self, clusters: Ints) -> Ints:
+        """A label for every item of the log, from one for each core item."""
+        items = np.full(self.cells.n_columns, UNPLACED)
+        items[self.participants.core_items] = clusters
+        return items
+
+    def recluster(self, method: str, shape: Shape) -> Labels:
+        """As many clusters, found afresh, with a label for every user."""
         if method == "deepcc":
-            core = self.deepcc(sizes)
+            core = self.deepcc(shape)
         else:
-            core = self.tastes.cocluster(sizes, N_STARTS, np.random.default_rng(self.seed))
+            core = self.tastes.cocluster(shape, N_STARTS, np.random.default_rng(self.seed))
         users = self.tastes.regions(core).clusters(self.users.means)
-        users[self.members.core_users] = core.users
+        users[self.participants.core_users] = core.users
         return Labels(users, self.of_all_items(core.items))
 
-    def deepcc(self, sizes: Sizes) -> Labels:
+    def deepcc(self, shape: Shape) -> Labels:
         """Each core user's and item's largest membership."""
-        spec = f"deepcc:n_user_clusters={sizes[0]},n_item_clusters={sizes[1]}"
+        spec = f"deepcc:n_user_clusters={shape[0]},n_item_clusters={shape[1]}"
         model = make_predictor(spec, self.seed).fit(self.ratings)
         sides = []
         for memberships, counts, core in (
-            (model.user_memberships_, self.cells.counts, self.members.core_users),
-            (model.item_memberships_, self.cells.column_counts, self.members.core_items),
+            (model.user_memberships_, self.cells.counts, self.participants.core_users),
+            (model.item_memberships_, self.cells.column_counts, self.participants.core_items),
         ):
             clusters = np.zeros(len(counts), int)
             clusters[counts > 0] = memberships.argmax(axis=1)
-            sides.append(np.unique(clusters[core], return_inverse=True)[1])
+            sides.append(without_gaps(clusters[core]))
         return Labels(*sides)
 
     @cached_property
     def _modelled(self) -> Residuals:
-        items = np.flatnonzero(self.members.modelled_items)
+        items = np.flatnonzero(self.participants.modelled_items)
         return Residuals(self.residuals.cells.transposed.take_rows(items).transposed)
+
+    def _large_clusters(self, core: Labels, keep_labels: bool) -> tuple[Ints, Regions]:
+        """Drop the smallest cluster until all may be published. Every user gets one of the rest."""
+        core_users = np.flatnonzero(self.participants.core_users)
+        regions, kept = self.tastes.regions(core), np.arange(core.shape[0])
+        while True:
+            users = regions.take(kept).clusters(self.users.means)
+            if keep_labels:
+                staying = np.isin(core.users, kept)
+                users[core_users[staying]] = np.searchsorted(kept, core.users[staying])
+            sizes = np.bincount(users[core_users], minlength=len(kept))
+            if is_enough(sizes).all():
+                return users, regions.take(kept)
+            kept = np.delete(kept, sizes.argmin())
 
     def _chances(self, regions: Regions) -> Floats:
         """The probability of each region for a user with no ratings."""
@@ -177,9 +191,3 @@ class Sample:
         nobody = self._modelled.cells.take_rows(np.zeros_like(clusters))
         nobody = nobody.select(np.zeros(len(nobody), bool))
         return regions.confidence(self.item_factors.posterior(Residuals(nobody)), clusters)
-
-    def of_all_items(self, clusters: Ints) -> Ints:
-        """From a label for each core item."""
-        items = np.full(self.cells.n_columns, UNPLACED)
-        items[self.members.core_items] = clusters
-        return items

@@ -10,14 +10,15 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from recco.compute.arrays import UNKNOWN, Floats, Ints, take
+from recco.compute.ratios import ratio
 from recco.compute.triples import Triples
 from recco.errors import ReccoError
-from recco.segmentation.clustering import Clustering, Sample
+from recco.segmentation.clustering import Clustering, TasteModel
 from recco.segmentation.disclosure import rounded
 from recco.segmentation.estimates import Estimate
-from recco.segmentation.labels import UNPLACED, Labels, correlations, ratio
+from recco.segmentation.labels import UNPLACED, Labels, correlations
 from recco.segmentation.names import Numbering
-from recco.segmentation.profiles import ItemProfile, UserProfile
+from recco.segmentation.profiles import Profile
 from recco.segmentation.saved import Roster, SavedSegments
 
 SAME_TASTE = 0.55
@@ -27,16 +28,17 @@ clusters that stand beside the same others reach about 0.35."""
 SAME_ITEMS = 0.3
 """The least Jaccard index of an item cluster then and now. A half of a split one has 0.5."""
 FEWEST_SHARED_ITEMS = 3
+"""Over two items, any two tastes correlate at 1 or -1."""
 
 
 @dataclass(frozen=True)
 class Change:
     side: str
-    """ "users" or "items"."""
+    """Either "users" or "items"."""
     cluster: int
     name: str
     status: str
-    """ "kept", "new" or "vanished"."""
+    """One of "kept", "new" and "vanished"."""
     share_before: float
     """Of the side's placed members."""
     share: float
@@ -62,22 +64,22 @@ class Succession:
     """A previous segmentation, brought to bear on a new log."""
 
     previous: SavedSegments
-    sample: Sample
-    found: Triples
-    """The sample's ratings as they were given: `previous` has its own tails."""
+    model: TasteModel
+    train: Triples
+    """The model's ratings as they were given: `previous` has its own tails."""
 
     @cached_property
     def labels(self) -> Labels:
         """Where the previous segmentation puts the new log's users and items."""
         previous = self.previous
-        n_shared = (self._items[self.sample.members.core_items] != UNKNOWN).sum()
+        n_shared = (self._items[self.model.participants.core_items] != UNKNOWN).sum()
         if n_shared < min(FEWEST_SHARED_ITEMS, len(previous.item_ids)):
             raise ReccoError(
                 "The previous segmentation knows next to none of this log's items: it has "
-                f"{previous.item_ids.sample()}, and the log has "
-                f"{self.sample.log.item_ids.sample()}. Check that the catalogue is the same."
+                f"{previous.item_ids.model()}, and the log has "
+                f"{self.model.log.item_ids.model()}. Check that the catalogue is the same."
             )
-        known = previous.known_cells(self.found, self.sample.log.item_ids)
+        known = previous.known_cells(self.train, self.model.log.item_ids)
         users = previous.parameters.regions.clusters(previous.posterior(known).means)
         items = take(previous.parameters.item_clusters, self._items, UNPLACED)
         return Labels(np.where(known.counts > 0, users, UNPLACED), items)
@@ -86,67 +88,57 @@ class Succession:
         """Give each cluster its forerunner's number or a new one, and put them in that order."""
         users = _numbers(self._same_taste(clustering), SAME_TASTE, self.previous.user_roster)
         items = _numbers(self._same_items(clustering), SAME_ITEMS, self.previous.item_roster)
-        user_numbering, item_numbering = (
-            Numbering(
-                sorted(numbers),
-                dict(zip(roster.numbers, roster.names, strict=True)),
-                max(max(numbers) + 1, roster.next_number),
-            )
-            for numbers, roster in zip((users, items), self._rosters, strict=True)
+        return (
+            clustering.reordered(np.argsort(users), np.argsort(items)),
+            _numbering(users, self.previous.user_roster),
+            _numbering(items, self.previous.item_roster),
         )
-        ordered = clustering.reordered(np.argsort(users), np.argsort(items))
-        return ordered, user_numbering, item_numbering
 
     def changes(
         self,
         labels: Labels,
         lift: Estimate,
-        users: Sequence[UserProfile],
-        items: Sequence[ItemProfile],
+        users: Sequence[Profile],
+        items: Sequence[Profile],
     ) -> Changes:
+        previous, before = self.previous, self.previous.parameters
+        rows = _positions(previous.user_roster, users)
+        columns = _positions(previous.item_roster, items)
+        user_sizes, item_sizes = labels.sizes
+        clusters = [
+            *_compare("users", previous.user_roster, before.user_sizes, users, rounded(user_sizes)),
+            *_compare("items", previous.item_roster, before.item_sizes, items, item_sizes),
+        ]
+        judged = (labels.users != UNPLACED) & (self.labels.users != UNPLACED)
+        same = rows[labels.users[judged]] == self.labels.users[judged]
+        agreement = float(ratio(rounded(same.sum()), rounded(judged.sum())))
+        return Changes(clusters, self._moved_lifts(lift, rows, columns), agreement)
+
+    def _moved_lifts(self, lift: Estimate, rows: Ints, columns: Ints) -> list[MovedLift]:
+        """`rows` and `columns` give each cluster's place in the previous map, or UNKNOWN."""
         before = self.previous.parameters
-        rows = np.array([_position(self.previous.user_roster, of.number) for of in users])
-        columns = np.array([_position(self.previous.item_roster, of.number) for of in items])
         kept = np.outer(rows != UNKNOWN, columns != UNKNOWN)
         lifts, margins = (table[np.ix_(rows, columns)] for table in (before.lifts, before.margins))
         gaps = abs(lift.value - lifts) - margins - (lift.high - lift.value)
         gaps = np.where(kept & (margins > 0) & ~lift.thin, gaps, 0)
-        moved = sorted(zip(*np.nonzero(gaps > 0), strict=True), key=lambda block: -gaps[block])
-
-        judged = (labels.users != UNPLACED) & (self.labels.users != UNPLACED)
-        same = rows[labels.users[judged]] == self.labels.users[judged]
-        return Changes(
-            [
-                *_compare(
-                    "users", self._rosters[0], before.user_sizes, users, rounded(labels.sizes[0])
-                ),
-                *_compare("items", self._rosters[1], before.item_sizes, items, labels.sizes[1]),
-            ],
-            [
-                MovedLift((int(row), int(column)), float(lifts[row, column]))
-                for row, column in moved
-            ],
-            float(ratio(rounded(same.sum()), rounded(judged.sum()))),
-        )
-
-    @property
-    def _rosters(self) -> tuple[Roster, Roster]:
-        return self.previous.user_roster, self.previous.item_roster
+        moved = [(int(row), int(column)) for row, column in np.argwhere(gaps > 0)]
+        moved.sort(key=lambda block: -gaps[block])
+        return [MovedLift(block, float(lifts[block])) for block in moved]
 
     @cached_property
     def _items(self) -> Ints:
         """Each of the log's items among the previous segmentation's, or UNKNOWN."""
-        return self.previous.item_ids.locate(self.sample.log.item_ids, "item")
+        return self.previous.item_ids.locate(self.model.log.item_ids, "item")
 
     def _same_taste(self, clustering: Clustering) -> Floats:
         """As (user clusters now, user clusters then)."""
-        shared = (self._items != UNKNOWN) & self.sample.members.core_items
+        shared = (self._items != UNKNOWN) & self.model.participants.core_items
         before = self.previous.parameters
-        now = clustering.regions.centres @ self.sample.items[shared].T
+        now = clustering.regions.centres @ self.model.items[shared].T
         then = before.regions.centres @ before.factors.means[self._items[shared]].T
         if len(now) == len(then) == 1:
             return np.ones((1, 1))  # both are everybody, who have no taste to correlate
-        alike = correlations(np.vstack([now, then]), self.sample.cells.column_counts[shared])
+        alike = correlations(np.vstack([now, then]), self.model.cells.column_counts[shared])
         return np.nan_to_num(alike[: len(now), len(now) :])
 
     def _same_items(self, clustering: Clustering) -> Floats:
@@ -157,31 +149,37 @@ class Succession:
         return ratio(both, both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both, 0)
 
 
-def _numbers(likeness: Floats, least: float, roster: Roster) -> list[int]:
+def _numbers(similarity: Floats, least: float, roster: Roster) -> list[int]:
     """Pair the clusters now (rows) with those then, as well as can be: the Hungarian method."""
-    likeness = np.where(likeness >= least, likeness, 0)
-    pairs = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
-    kept = {now: roster.numbers[then] for now, then in pairs if likeness[now, then] > 0}
-    new = iter(range(roster.next_number, roster.next_number + len(likeness)))
-    return [kept.get(cluster) or next(new) for cluster in range(len(likeness))]
+    similarity = np.where(similarity >= least, similarity, 0)
+    pairs = zip(*linear_sum_assignment(similarity, maximize=True), strict=True)
+    kept = {now: roster.numbers[then] for now, then in pairs if similarity[now, then] > 0}
+    new = iter(range(roster.next_number, roster.next_number + len(similarity)))
+    return [kept.get(cluster) or next(new) for cluster in range(len(similarity))]
 
 
-def _position(roster: Roster, number: int) -> int:
-    return roster.numbers.index(number) if number in roster.numbers else UNKNOWN
+def _numbering(numbers: list[int], previous: Roster) -> Numbering:
+    next_number = max(max(numbers) + 1, previous.next_number)
+    return Numbering(sorted(numbers), previous.names_by_number, next_number)
+
+
+def _positions(roster: Roster, profiles: Sequence[Profile]) -> Ints:
+    """The place of each cluster's number in `roster`, or UNKNOWN."""
+    places = {number: place for place, number in enumerate(roster.numbers)}
+    return np.array([places.get(profile.number, UNKNOWN) for profile in profiles])
 
 
 def _compare(
     side: str,
     roster: Roster,
     sizes_before: Floats,
-    profiles: Sequence[UserProfile | ItemProfile],
+    profiles: Sequence[Profile],
     sizes: Ints,
 ) -> list[Change]:
     numbers = [profile.number for profile in profiles]
     before = dict(zip(roster.numbers, ratio(sizes_before, sizes_before.sum(), 0), strict=True))
     now = dict(zip(numbers, sizes / sizes.sum(), strict=True))
-    names = dict(zip(roster.numbers, roster.names, strict=True))
-    names |= {profile.number: profile.name for profile in profiles}
+    names = roster.names_by_number | {profile.number: profile.name for profile in profiles}
     return [
         Change(
             side,

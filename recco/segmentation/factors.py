@@ -17,12 +17,12 @@ import numpy as np
 from scipy import sparse
 
 from recco.compute.arrays import Floats
+from recco.compute.ratios import ratio
 from recco.compute.records import Record, array
 from recco.compute.svd import truncated_svd
 from recco.compute.threads import parallel_map
 from recco.compute.triples import Triples
-from recco.segmentation.baseline import Residuals
-from recco.segmentation.labels import ratio
+from recco.segmentation.residuals import Residuals
 
 RANK = 10
 """Eight clusters, the most that are chosen unasked, span seven dimensions."""
@@ -35,6 +35,8 @@ IMPLICIT_SHRINKAGE = 5
 """Pseudo-ratings that keep one or two choices from setting a prior."""
 RIDGE_BOUNDS = (10.0, 1e5)
 """Of the regression on implicit feedback: from nearly free to switched off."""
+FIRST_RIDGE = 4.0 * N_IMPLICIT
+"""The features' variances sum to N_IMPLICIT, so this expects them to explain about a quarter."""
 FIRST_SPREAD = 0.15
 """Of the items' factors: about that of the strongest taste in film ratings."""
 LEAST_VARIANCE = 1e-4
@@ -42,31 +44,36 @@ LEAST_VARIANCE = 1e-4
 NEGLIGIBLE = 1e-5
 """Factors that have all shrunk this far would go on to underflow. Their directions are still the
 best guess, and the held-out ratings may bear them out."""
-ROWS_PER_BLOCK = 4_096
-"""A block's covariances take 3 MB."""
+ROWS_PER_CHUNK = 4_096
+"""A chunk's covariances take 3 MB."""
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class FactorPosterior:
     """Independent Gaussians over the factors of some users, or of some items."""
 
     means: Floats
-    packed: Floats
+    triangles: Floats
     """The upper triangle of each covariance matrix."""
 
     @property
     def variances(self) -> Floats:
         rows, columns = np.triu_indices(self.means.shape[1])
-        return self.packed[:, rows == columns]
+        return self.triangles[:, rows == columns]
 
     def second_moments(self) -> Floats:
         rows, columns = np.triu_indices(self.means.shape[1])
-        return self.packed + self.means[:, rows] * self.means[:, columns]
+        return self.triangles + self.means[:, rows] * self.means[:, columns]
 
-    def blocks(self) -> Iterator[tuple[Floats, Floats]]:
-        """The means and the full covariance matrices, a few thousand at a time."""
-        for block in _blocks(len(self.means)):
-            yield self.means[block], _unpacked(self.packed[block], self.means.shape[1])
+    def divided_by(self, scales: Floats) -> FactorPosterior:
+        rows, columns = np.triu_indices(self.means.shape[1])
+        triangles = self.triangles / (scales[rows] * scales[columns])
+        return FactorPosterior(self.means / scales, triangles)
+
+    def chunks(self) -> Iterator[tuple[slice, Floats]]:
+        """A few thousand rows at a time, with their full covariance matrices."""
+        for chunk in _chunks(len(self.means)):
+            yield chunk, _unpacked(self.triangles[chunk], self.means.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,69 +96,70 @@ class ItemFactors(Record):
         least = np.linalg.eigvalsh(_unpacked(self.second_moments, rank)).min()
         return bool(self.precision > 0 and least > -1e-9)
 
-    def posterior(self, residuals: Residuals) -> Posterior:
-        ratings = _Ratings.of(residuals.cells)
+    def posterior(self, residuals: Residuals) -> FactorPosterior:
+        """The factors of each row of `residuals`, whose columns are these items."""
+        equations = _NormalEquations.of(residuals.cells)
         priors = self.centre + _averaging(residuals.cells) @ self.implicit
         ones = np.ones(len(self.centre))
-        return ratings.update(self.means, self.second_moments, self.precision, priors, ones)
+        return equations.solve(self.means, self.second_moments, self.precision, priors, ones)
 
 
 def fit_factors(residuals: Residuals, rng: np.random.Generator) -> ItemFactors:
+    """Alternate the two sides' posteriors, and learn each side's prior after its own."""
     cells = residuals.cells
-    by_user, by_item = _Ratings.of(cells), _Ratings.of(cells.transposed)
+    by_user, by_item = _NormalEquations.of(cells), _NormalEquations.of(cells.transposed)
     user_prior, item_prior = _implicit_priors(cells, rng)
     items, variances = _first_items(cells, rng)
     precision, ones = 1.0, np.ones(RANK)
-    noise = float(ratio(cells.values**2, cells.measure, 0).sum())
+    sum_of_squares = float(ratio(cells.values**2, cells.measure, 0).sum())
     for _ in range(N_SWEEPS):
-        users = by_user.update(
+        users = by_user.solve(
             items.means, items.second_moments(), precision, user_prior.means, ones
         )
         # Rescaling the users to their unit prior (parameter expansion) speeds convergence.
         scales = np.sqrt(user_prior.learn(users, ones))
-        rows, columns = np.triu_indices(RANK)
-        users = Posterior(users.means / scales, users.packed / (scales[rows] * scales[columns]))
+        users = users.divided_by(scales)
         user_prior.coefficients /= scales
         item_prior.coefficients *= scales
         variances = variances * scales**2
 
-        items = by_item.update(
+        items = by_item.solve(
             users.means, users.second_moments(), precision, item_prior.means, variances
         )
         variances = item_prior.learn(items, variances).clip(min=LEAST_VARIANCE)
         explained = np.vdot(by_item.sums @ users.means, items.means)
-        precision = len(cells) / max(noise - explained, len(cells) / MOST_PRECISION)
+        precision = len(cells) / max(sum_of_squares - explained, len(cells) / MOST_PRECISION)
         if abs(items.means).max() < NEGLIGIBLE:
             break
     return ItemFactors(precision, items.means, items.second_moments(), *user_prior.by_column())
 
 
 @dataclass(frozen=True, eq=False)
-class _Ratings:
+class _NormalEquations:
     """One side's residuals as sparse matrices, whose products are the normal equations."""
 
     precisions: sparse.csr_array
     sums: sparse.csr_array
 
     @classmethod
-    def of(cls, cells: Triples) -> _Ratings:
+    def of(cls, cells: Triples) -> _NormalEquations:
         return cls(cells.to_csr(cells.measure), cells.to_csr(cells.values))
 
-    def update(
+    def solve(
         self, others: Floats, moments: Floats, precision: float, priors: Floats, variances: Floats
-    ) -> Posterior:
+    ) -> FactorPosterior:
         """Each row's posterior, given the other side's means and second `moments`."""
         rank = len(variances)
 
-        def solve(block: slice) -> tuple[Floats, Floats]:
-            grams = _unpacked(precision * (self.precisions[block] @ moments), rank)
+        def solve_chunk(chunk: slice) -> tuple[Floats, Floats]:
+            grams = _unpacked(precision * (self.precisions[chunk] @ moments), rank)
             covariances = np.linalg.inv(grams + np.diag(1 / variances))
-            sums = precision * (self.sums[block] @ others) + priors[block] / variances
+            sums = precision * (self.sums[chunk] @ others) + priors[chunk] / variances
             means = np.einsum("nst,nt->ns", covariances, sums)
             return means, covariances[:, *np.triu_indices(rank)]
 
-        solved = parallel_map(solve, _blocks(len(priors)))
-        return Posterior(*(np.concatenate(parts) for parts in zip(*solved, strict=True)))
+        solved = parallel_map(solve_chunk, _chunks(len(priors)))
+        return FactorPosterior(*(np.concatenate(parts) for parts in zip(*solved, strict=True)))
 
 
 class _ImplicitPrior:
@@ -165,7 +173,7 @@ class _ImplicitPrior:
         scale = float(np.sqrt(known.var(axis=0).sum() / N_IMPLICIT)) or 1
         self._projection, self._centre = projection / scale, known.mean(axis=0) / scale
         self._features = (features / scale - self._centre) * self._active[:, None]
-        self._ridges = np.full(RANK, 4.0 * N_IMPLICIT)
+        self._ridges = np.full(RANK, FIRST_RIDGE)
         self.coefficients = np.zeros((projection.shape[1], RANK))
 
     @property
@@ -176,7 +184,7 @@ class _ImplicitPrior:
         """The regression as a vector for each column that a row may have, and an intercept."""
         return self._projection @ self.coefficients, -self._centre @ self.coefficients
 
-    def learn(self, posterior: Posterior, variances: Floats) -> Floats:
+    def learn(self, posterior: FactorPosterior, variances: Floats) -> Floats:
         """Take a Newton step on the marginal likelihood, and return the variances about it.
 
         A row counts by its reliability: the share of its prior variance that its ratings removed.
@@ -208,7 +216,7 @@ def _implicit_priors(
     )
 
 
-def _first_items(cells: Triples, rng: np.random.Generator) -> tuple[Posterior, Floats]:
+def _first_items(cells: Triples, rng: np.random.Generator) -> tuple[FactorPosterior, Floats]:
     """A spectral start, and the prior variances to go with it."""
     users, items = (
         (np.bincount(owners, cells.measure, length) + IMPLICIT_SHRINKAGE) ** -0.5
@@ -218,8 +226,8 @@ def _first_items(cells: Triples, rng: np.random.Generator) -> tuple[Posterior, F
     right = truncated_svd(scaled, RANK, rng)[2] * items[:, None]
     means = np.zeros((cells.n_columns, RANK))
     means[:, : right.shape[1]] = FIRST_SPREAD * ratio(right, right.std(axis=0), 0)
-    packed = np.zeros((len(means), RANK * (RANK + 1) // 2))
-    return Posterior(means, packed), np.full(RANK, FIRST_SPREAD**2)
+    triangles = np.zeros((len(means), RANK * (RANK + 1) // 2))
+    return FactorPosterior(means, triangles), np.full(RANK, FIRST_SPREAD**2)
 
 
 def _averaging(cells: Triples) -> sparse.csr_array:
@@ -227,8 +235,8 @@ def _averaging(cells: Triples) -> sparse.csr_array:
     return cells.to_csr(np.repeat(1 / (cells.counts + IMPLICIT_SHRINKAGE), cells.counts))
 
 
-def _blocks(n_rows: int) -> list[slice]:
-    return [slice(first, first + ROWS_PER_BLOCK) for first in range(0, n_rows, ROWS_PER_BLOCK)]
+def _chunks(n_rows: int) -> list[slice]:
+    return [slice(first, first + ROWS_PER_CHUNK) for first in range(0, n_rows, ROWS_PER_CHUNK)]
 
 
 def _unpacked(triangles: Floats, rank: int) -> Floats:

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from recco.compute.arrays import Bools
 from recco.ratings import Ids, Ratings
 
-HELD_OUT = 0.2
+HELD_OUT_SHARE = 0.2
 
 
-def held_out(ratings: Ratings) -> Bools:
+def is_held_out(ratings: Ratings) -> Bools:
     """A mask over `ratings.triples`, drawn by a hash of each rating's two ids.
 
     No seed has a say, so nobody can fish for a lucky set. A rating also stays on its side as the
@@ -23,7 +23,7 @@ def held_out(ratings: Ratings) -> Bools:
     # The finaliser of SplitMix64, as an exclusive or alone would hold out whole blocks.
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed < np.uint64(HELD_OUT * 2**64)
+    return mixed < np.uint64(HELD_OUT_SHARE * 2**64)
 
 
 def _hashes(ids: Ids, side: bytes) -> NDArray[np.uint64]:

@@ -8,10 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from recco.compute.arrays import Floats, Ints
+from recco.compute.arrays import UNKNOWN, Floats, Ints, take
+from recco.compute.ratios import ratio
 from recco.compute.triples import Triples
 
-UNPLACED = -1
+UNPLACED = UNKNOWN
+"""The label of a user or an item that has no cluster."""
+
+Shape = tuple[int, int]
+"""The numbers of user clusters and of item clusters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +27,7 @@ class Labels:
     items: Ints
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> Shape:
         return int(self.users.max()) + 1, int(self.items.max()) + 1
 
     @property
@@ -48,20 +53,19 @@ class Labels:
     def reordered(self, user_order: Ints, item_order: Ints) -> Labels:
         """The same clusters, numbered in the orders given."""
         return Labels(
-            np.append(np.argsort(user_order), UNPLACED)[self.users],
-            np.append(np.argsort(item_order), UNPLACED)[self.items],
+            take(np.argsort(user_order), self.users, UNPLACED),
+            take(np.argsort(item_order), self.items, UNPLACED),
         )
+
+
+def without_gaps(clusters: Ints) -> Ints:
+    """The same clusters in the same order, renumbered so that none is empty."""
+    return np.unique(clusters, return_inverse=True)[1]
 
 
 def numbered(clusters: Ints, numbers: Sequence[int]) -> pd.arrays.IntegerArray:
     """Clusters as the page numbers them, and empty for UNPLACED."""
     return pd.arrays.IntegerArray(np.array([*numbers, 0], np.int64)[clusters], clusters == UNPLACED)
-
-
-def ratio(totals: Floats | Ints, counts: Floats | Ints, empty: float = np.nan) -> Floats:
-    """`totals / counts`, and `empty` where the count is 0."""
-    shape = np.broadcast_shapes(totals.shape, counts.shape)
-    return np.divide(totals, counts, out=np.full(shape, empty, float), where=counts > 0)
 
 
 def correlations(lifts: Floats, weights: Floats | Ints) -> Floats:

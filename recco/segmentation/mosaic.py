@@ -11,7 +11,9 @@ from recco.segmentation.estimates import block_means
 from recco.segmentation.labels import UNPLACED, Labels
 
 MAX_BINS = 64
+"""Along a side, so that a tile is still a few pixels wide on a phone."""
 HELD_OUT_PER_TILE = 60
+"""On average. The noise in a tile's mean is then an eighth of that in one rating."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ import numpy as np
 
 from recco.compute.arrays import Ints
 from recco.segmentation.catalogue import Catalogue
-from recco.segmentation.traits import Column, Trait
+from recco.segmentation.columns import Column
+from recco.segmentation.traits import Trait
 
 N_EXAMPLES = 3
 """The shortest of this many typical titles goes into a name."""
@@ -97,7 +98,9 @@ def user_names(
 
     options = []
     for liked, disliked, own in zip(likes, dislikes, traits, strict=True):
-        who = [f", mostly {of.text}" for of in own if of.low > MOSTLY > of.share_elsewhere]
+        who = [
+            f", mostly {trait.text}" for trait in own if trait.low > MOSTLY > trait.share_elsewhere
+        ]
         shared = bool(liked) and favourites[liked[0]] > 1
         tastes = candidates(_in_a_sentence(liked), _in_a_sentence(disliked), shared)
         options.append([taste + "".join(who[:1]) for taste in tastes])
@@ -125,7 +128,8 @@ def _naming_trait(
 
 
 def _spoken(title: str) -> str:
-    """
+    """A title as people say it.
+
     >>> _spoken("Matrix, The (1999)"), _spoken("2012")
     ('The Matrix', '2012')
     """

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from recco.compute.arrays import Floats, Ints
-from recco.segmentation.labels import Labels, ratio
+from recco.compute.ratios import ratio
+from recco.segmentation.labels import Labels
 
 
 def reading_order(labels: Labels, lifts: Floats) -> tuple[Ints, Ints]:

@@ -24,11 +24,14 @@ _TAIL = 0.5 ** np.arange(6, 14)
 GRADE_QUANTILES = np.r_[np.linspace(0, 1, 33), _TAIL, 1 - _TAIL]
 """Finer at the ends, or a long tail would be one grade and the link would flatten too soon."""
 KNOT_QUANTILES = (0, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1)
+"""Of the spline that corrects the link: closer at the ends, where the link bends."""
 KNOT_SHRINKAGE = 10
 """Pseudo-ratings that hold each knot of a correction at 0, for the sake of small logs."""
 LEAST_VARIANCE = 0.05
 """As a share of the largest. At the end of a scale the probit expects no noise at all, and one
 surprise there would outweigh every other rating."""
+FIRST_VARIANCE = 0.25
+"""Of each side's effects, beside noise of variance 1. The first sweep replaces it."""
 N_SWEEPS = 10
 REACH = 10.0
 STEP = 0.01
@@ -46,7 +49,7 @@ class Link(Record):
 
     def at(self, scores: Floats) -> tuple[Floats, Floats, Floats]:
         """The mean, its slope and the variance at each score."""
-        places = on_grid(scores)
+        places = _on_grid(scores)
         return self.means[places], self.slopes[places], self.variances[places]
 
     def corrected(self, scores: Floats, values: Floats, weights: Floats) -> Link:
@@ -54,7 +57,7 @@ class Link(Record):
 
         Noise is seldom quite normal, so the probit's means are a little off.
         """
-        places, means = on_grid(scores), self.means
+        places, means = _on_grid(scores), self.means
         mass = np.bincount(places, weights, len(SCORES))
         errors = np.bincount(places, weights * values, len(SCORES)) - mass * means
         knots = np.unique(means[np.searchsorted(mass.cumsum(), _inside(mass.sum()))])
@@ -76,18 +79,18 @@ class Probit:
 
 def fit_probit(cells: Triples) -> Probit:
     """Alternate Newton steps for the two sides, each under a normal prior of learnt variance."""
-    grades, worths, shares = _grade(cells)
+    grades, grade_means, shares = _grade(cells)
     owners = cells.rows.astype(np.intp), cells.columns.astype(np.intp)
     effects = [np.zeros(length) for length in cells.shape]
     precisions: list[Floats] = [np.ones(length) for length in cells.shape]
-    variances = [0.25, 0.25]
+    variances = [FIRST_VARIANCE, FIRST_VARIANCE]
     weights = cells.measure / cells.measure.mean()
     cutpoints = norm.ppf(np.cumsum(shares)[:-1])
     scores = np.zeros(len(cells))
     for _ in range(N_SWEEPS):
         tables = _log_likelihood_derivatives(cutpoints)
         for side, owner in enumerate(owners):
-            entries = grades * len(SCORES) + on_grid(scores)
+            entries = grades * len(SCORES) + _on_grid(scores)
             gradients, curvatures = (weights * table.take(entries) for table in tables)
             gradient = np.bincount(owner, gradients, cells.shape[side])
             curvature = np.bincount(owner, curvatures, cells.shape[side])
@@ -102,20 +105,20 @@ def fit_probit(cells: Triples) -> Probit:
         effect[owner] - gradients / (precision[owner] - curvatures)
         for owner, effect, precision in zip(owners, effects, precisions, strict=True)
     )
-    return Probit(_link(cutpoints, worths), (effects[0], effects[1]), (users, items))
+    return Probit(_link(cutpoints, grade_means), (effects[0], effects[1]), (users, items))
 
 
-def on_grid(scores: Floats) -> Ints:
+def _on_grid(scores: Floats) -> Ints:
     """The nearest of SCORES, as its position."""
     return (scores / STEP + (REACH / STEP + 0.5)).astype(np.intp).clip(0, len(SCORES) - 1)
 
 
-def _link(cutpoints: Floats, worths: Floats) -> Link:
-    above, rises = norm.cdf(SCORES[:, None] - cutpoints), worths - worths[0]
+def _link(cutpoints: Floats, grade_means: Floats) -> Link:
+    above, rises = norm.cdf(SCORES[:, None] - cutpoints), grade_means - grade_means[0]
     means = above @ np.diff(rises)
     variances = above @ np.diff(rises**2) - means**2
     floor = LEAST_VARIANCE * variances.max() or 1
-    return Link(worths[0] + means, np.gradient(means, STEP), variances + floor)
+    return Link(grade_means[0] + means, np.gradient(means, STEP), variances + floor)
 
 
 def _inside(total: float) -> Floats:
@@ -145,7 +148,7 @@ def _log_likelihood_derivatives(cutpoints: Floats) -> tuple[Floats, Floats]:
 
 def _matching_cutpoints(scores: Floats, weights: Floats, shares: Floats) -> Floats:
     """The cutpoints under which these scores, plus noise, give each grade its share."""
-    mass = np.bincount(on_grid(scores), weights, len(SCORES)) / weights.sum()
+    mass = np.bincount(_on_grid(scores), weights, len(SCORES)) / weights.sum()
     noise = norm.pdf(SCORES)
     cumulative = np.cumsum(np.convolve(mass, noise / noise.sum(), mode="same"))
     return np.interp(np.cumsum(shares)[:-1], cumulative, SCORES + STEP / 2)

@@ -7,30 +7,41 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.ratios import ratio
 from recco.compute.triples import Triples
 from recco.segmentation.catalogue import Catalogue, Tally
+from recco.segmentation.columns import Column
 from recco.segmentation.disclosure import is_enough
-from recco.segmentation.labels import Labels, ratio
+from recco.segmentation.labels import Labels
 from recco.segmentation.names import Numbering, item_names, user_names
-from recco.segmentation.traits import Column, Trait, find_traits
+from recco.segmentation.traits import Trait, find_traits
 
 N_TYPICAL = 6
-N_LEANINGS = 2
+N_LIKES = 2
 N_FAVOURITES = 3
+"""As many typical titles, liked item clusters and liked titles as fit on a card."""
 SHRINKAGE = 25
 """Pseudo-ratings of no lift, which keep a rarely rated item from heading a list."""
-CONFIRMING_ERRORS = 1.64
+CONFIRMING_Z_SCORE = 1.64
 """Held-out ratings must back a favourite title by this many standard errors: 5%, one-sided."""
 
 
 @dataclass(frozen=True)
-class ItemProfile:
+class Profile:
+    """What every cluster's card shows."""
+
     number: int
     name: str
     size: int
     median_ratings: float
+    """The number of ratings that the median member has."""
     traits: list[Trait]
+
+
+@dataclass(frozen=True)
+class ItemProfile(Profile):
     typical: list[str]
+    """Titles."""
 
     @property
     def label(self) -> str:
@@ -38,12 +49,7 @@ class ItemProfile:
 
 
 @dataclass(frozen=True)
-class UserProfile:
-    number: int
-    name: str
-    size: int
-    median_ratings: float
-    traits: list[Trait]
+class UserProfile(Profile):
     likes: list[int]
     """Columns of the map with a clear lift, strongest first; `dislikes` likewise."""
     dislikes: list[int]
@@ -62,9 +68,9 @@ class Profiler:
     catalogue: Catalogue
     user_columns: Sequence[Column]
     item_columns: Sequence[Column]
-    activity: Ints
+    user_counts: Ints
     """Each user's number of ratings."""
-    found: Triples
+    train: Triples
     """The residuals of the ratings that formed the clusters; `held` likewise."""
     held: Triples
 
@@ -79,10 +85,11 @@ class Profiler:
     def _items(self, labels: Labels, numbering: Numbering) -> list[ItemProfile]:
         catalogue = self.catalogue
         # Well known but untypical items would head every list if popularity counted in full.
-        fame = _typicality(_tally(self.found, labels), labels) ** 2 * np.sqrt(catalogue.counts)
+        typicality = _typicality(_tally(self.train, labels), labels)
+        scores = typicality**2 * np.sqrt(catalogue.counts)
         clusters = [np.flatnonzero(labels.items == cluster) for cluster in range(labels.shape[1])]
         traits = find_traits(self.item_columns, labels.items, of_people=False)
-        typical = [catalogue.leading(fame, members, N_TYPICAL) for members in clusters]
+        typical = [catalogue.leading(scores, members, N_TYPICAL) for members in clusters]
         names = item_names(catalogue, self.item_columns, typical, clusters, traits, numbering)
         return [
             ItemProfile(
@@ -97,40 +104,51 @@ class Profiler:
         ]
 
     def _users(
-        self, labels: Labels, clear_lifts: Floats, columns: list[str], numbering: Numbering
+        self, labels: Labels, clear_lifts: Floats, column_names: list[str], numbering: Numbering
     ) -> list[UserProfile]:
-        """`columns` are the item clusters' names."""
-        appeal, held = _tally(self.found, labels).means(SHRINKAGE), _tally(self.held, labels)
-        backing = ratio(held.sums, np.sqrt(held.counts) * self.found.values.std(), 0)
-
-        def leanings(cluster: int, sign: int) -> tuple[list[int], list[str]]:
-            lifts, appeals = sign * clear_lifts[cluster], sign * appeal[:, cluster]
-            leaning = [int(at) for at in np.argsort(-lifts)[:N_LEANINGS] if lifts[at] > 0]
-            confirmed = (appeals > 0) & (sign * backing[:, cluster] > CONFIRMING_ERRORS)
-            among = np.flatnonzero(confirmed & np.isin(labels.items, leaning))
-            return leaning, self.catalogue.best(appeals, among, N_FAVOURITES)
-
-        clusters = range(labels.shape[0])
-        likes, dislikes = ([leanings(cluster, sign) for cluster in clusters] for sign in (1, -1))
+        likes, liked_titles = self._preferences(labels, clear_lifts, sign=1)
+        dislikes, disliked_titles = self._preferences(labels, clear_lifts, sign=-1)
         traits = find_traits(self.user_columns, labels.users, of_people=True)
-        liked, disliked = (
-            [[columns[at] for at in leaning] for leaning, _ in each] for each in (likes, dislikes)
-        )
-        names = user_names(liked, disliked, traits, numbering)
+
+        def named(preferences: list[list[int]]) -> list[list[str]]:
+            return [[column_names[column] for column in columns] for columns in preferences]
+
+        names = user_names(named(likes), named(dislikes), traits, numbering)
         return [
             UserProfile(
                 number=numbering.numbers[cluster],
                 name=names[cluster],
-                size=int(labels.sizes[0][cluster]),
-                median_ratings=float(np.median(self.activity[labels.users == cluster])),
+                size=int(size),
+                median_ratings=float(np.median(self.user_counts[labels.users == cluster])),
                 traits=traits[cluster],
-                likes=likes[cluster][0],
-                dislikes=dislikes[cluster][0],
-                liked_titles=likes[cluster][1],
-                disliked_titles=dislikes[cluster][1],
+                likes=likes[cluster],
+                dislikes=dislikes[cluster],
+                liked_titles=liked_titles[cluster],
+                disliked_titles=disliked_titles[cluster],
             )
-            for cluster in clusters
+            for cluster, size in enumerate(labels.sizes[0])
         ]
+
+    def _preferences(
+        self, labels: Labels, clear_lifts: Floats, sign: int
+    ) -> tuple[list[list[int]], list[list[str]]]:
+        """For each user cluster, the item clusters that it likes most, and titles from those.
+
+        With `sign=-1`, those that it likes least.
+        """
+        item_lifts = sign * _tally(self.train, labels).means(SHRINKAGE)
+        held = _tally(self.held, labels)
+        z_scores = sign * ratio(held.sums, np.sqrt(held.counts) * self.train.values.std(), 0)
+        confirmed = (item_lifts > 0) & (z_scores > CONFIRMING_Z_SCORE)
+        columns, titles = [], []
+        for cluster, lifts in enumerate(sign * clear_lifts):
+            own = [int(column) for column in np.argsort(-lifts)[:N_LIKES] if lifts[column] > 0]
+            among = np.flatnonzero(confirmed[:, cluster] & np.isin(labels.items, own))
+            columns.append(own)
+            titles.append(
+                self.catalogue.leading_titles(item_lifts[:, cluster], among, N_FAVOURITES)
+            )
+        return columns, titles
 
 
 def _tally(residuals: Triples, labels: Labels) -> Tally:
@@ -140,15 +158,15 @@ def _tally(residuals: Triples, labels: Labels) -> Tally:
 
 
 def _typicality(residuals: Tally, labels: Labels) -> Floats:
-    """From 0 to 1: how much more each item's appeal is like its own cluster's than any other's."""
+    """From 0 to 1: how much more each item's lifts are like its own cluster's than any other's."""
     if labels.shape[1] < 2:
         return np.ones(len(labels.items))
-    appeal = residuals.means(SHRINKAGE)
+    item_lifts = residuals.means(SHRINKAGE)
     centres = [
         ratio(residuals.sums[members].sum(axis=0), residuals.counts[members].sum(axis=0), 0)
         for members in labels.items == np.arange(labels.shape[1])[:, None]
     ]
-    distances = cdist(appeal, centres, w=labels.sizes[0])
-    own = np.arange(len(appeal)), labels.items
+    distances = cdist(item_lifts, centres, w=labels.sizes[0])
+    own = np.arange(len(item_lifts)), labels.items
     to_own, distances[own] = distances[own], np.inf
     return 1 - ratio(to_own, distances.min(axis=1), 1).clip(max=0.99)

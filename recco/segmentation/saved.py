@@ -14,20 +14,22 @@ from recco.compute.threads import single_threaded_blas
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, warn
 from recco.io.bundles import read_bundle, write_bundle
-from recco.io.sources import PathLike
+from recco.io.paths import PathLike
 from recco.ratings import Ids, Ratings
 from recco.segmentation.baseline import ItemBaseline
-from recco.segmentation.factors import ItemFactors, Posterior
+from recco.segmentation.factors import FactorPosterior, ItemFactors
 from recco.segmentation.labels import UNPLACED, numbered
 from recco.segmentation.probit import SCORES
+from recco.segmentation.regions import Regions
 from recco.segmentation.tails import Tails
-from recco.segmentation.tastes import Regions
+from recco.serving.pairs import as_ratings
 
 KIND = "recco segmentation"
 FORMAT = 1
 MOST_OFF_SCALE = 0.1
 """With more of a log's ratings than this outside the saved range, its scale is another."""
 MAX_NUMBER = 2**31
+"""Of a cluster. It keeps a damaged file's numbers from overflowing a column of integers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,10 @@ class Roster:
     names: list[str]
     next_number: int
     """A vanished cluster's number is never given to another."""
+
+    @property
+    def names_by_number(self) -> dict[int, str]:
+        return dict(zip(self.numbers, self.names, strict=True))
 
     @classmethod
     def checked(cls, described: Any, n_clusters: int) -> Roster:
@@ -124,7 +130,7 @@ class SavedSegments:
             Columns user, cluster and confidence: the probability that the cluster is right. Both
             are empty for a user who rated no item that the segmentation knows.
         """
-        ratings = ratings if isinstance(ratings, Ratings) else Ratings.from_frame(ratings)
+        ratings = as_ratings(ratings)
         if not self.reliable:
             warn("These clusters were not borne out by held-out ratings, so do not act on them.")
         cells = self.known_cells(ratings.triples, ratings.item_ids)
@@ -168,13 +174,13 @@ class SavedSegments:
                 "count as the nearest end: if the scale has changed, convert them first."
             )
         items = self.item_ids.locate(item_ids, "item")[cells.columns]
-        known = tails.drawn_in(cells.select(items != UNKNOWN))
+        known = tails.compressed(cells.select(items != UNKNOWN))
         shape = cells.n_rows, len(self.item_ids)
         return Triples.from_coordinates(
             known.rows, items[items != UNKNOWN], known.values, known.weights, shape
         )
 
-    def posterior(self, known: Triples) -> Posterior:
+    def posterior(self, known: Triples) -> FactorPosterior:
         """The factors of the users of some `known_cells`."""
         return self.parameters.factors.posterior(self.parameters.baseline.residuals(known))
 

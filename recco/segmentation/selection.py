@@ -13,15 +13,17 @@ from scipy.spatial.distance import cdist
 
 from recco.compute.arrays import Floats
 from recco.segmentation.disclosure import FEWEST_PEOPLE
-from recco.segmentation.labels import Labels, correlations
-from recco.segmentation.tastes import Sizes, Tastes
+from recco.segmentation.labels import Labels, Shape, correlations
+from recco.segmentation.tastes import Side, Tastes
 
-Given = tuple[int | None, int | None]
-"""Cluster counts, with None for one that is to be chosen."""
+Requested = tuple[int | None, int | None]
+"""A `Shape`, with None for a number that is to be chosen."""
 
 N_STARTS = 12
 N_TRIAL_STARTS = 4
+"""For a candidate: one of each kind of start in `Tastes.fits`. The final fit has three."""
 MOST_CHOSEN = 8
+"""Clusters on a side, unless more are asked for. A larger map is hard to read."""
 MOST_COMPARED = 2_500
 """Users, and items, on which candidates are compared. More would change little but the time."""
 MOST_ALIKE = 0.8
@@ -44,7 +46,7 @@ users (the gap statistic). Film ratings reach 0.96 to 1.05, and faint planted gr
 AS_GOOD = 0.95
 """Fewer clusters and their small maps replace one large map if they explain this much of what it
 does. For independent tastes the ratio is 1; for separate groups of people, it is 0.9 or less."""
-LOYALTY = 1.04
+HEAD_START = 1.04
 """The head start of the previous number of user clusters, lest it flip by chance."""
 REASON_TO_CHANGE = 1.1
 """As many fresh clusters replace those grown from previous ones only if this much better."""
@@ -52,8 +54,10 @@ REASON_TO_CHANGE = 1.1
 
 @dataclass(frozen=True, eq=False)
 class Selection:
+    """The choice of the main map: its shape, and then its clusters."""
+
     tastes: Tastes
-    given: Given
+    requested: Requested
     information: float
     """The summed precision of the held-out ratings: the evidence there is for a unit of taste."""
     rng: np.random.Generator
@@ -62,76 +66,75 @@ class Selection:
         """The clusters of the main map. Those grown from `previous` stay unless clearly beaten."""
         kept = None if previous is None else self.tastes.refined(previous)
         if kept and not (
-            self._are_kinds(self.tastes, kept) and self.given[1] in (None, kept.shape[1])
+            self._are_kinds(self.tastes, kept) and self.requested[1] in (None, kept.shape[1])
         ):
             kept = None
-        sizes = self._sizes(kept.shape[0] if kept else None)
-        fresh = self._fresh(sizes)
-        if kept is None or kept.shape[0] != sizes[0]:
+        shape = self._shape(kept.shape[0] if kept else None)
+        fresh = self._fresh(shape)
+        if kept is None or kept.shape[0] != shape[0]:
             return fresh
         fresh_worth, kept_worth = (
             self._worth(self.tastes.explained(labels), labels.shape) for labels in (fresh, kept)
         )
         return fresh if fresh_worth > max(REASON_TO_CHANGE * kept_worth, 0) else kept
 
-    def _fresh(self, sizes: Sizes) -> Labels:
+    def _fresh(self, shape: Shape) -> Labels:
         """The best fit whose user clusters are kinds, with fewer of them if need be."""
-        fits = self.tastes.fits(sizes, N_STARTS, self.rng)
-        kinds = [fit for fit in fits if sizes[0] <= 2 or self._are_kinds(self.tastes, fit)]
-        return (
-            max(kinds, key=self.tastes.explained)
-            if kinds
-            else self._fresh((sizes[0] - 1, sizes[1]))
-        )
+        fits = self.tastes.fits(shape, N_STARTS, self.rng)
+        kinds = [fit for fit in fits if shape[0] <= 2 or self._are_kinds(self.tastes, fit)]
+        if not kinds:
+            return self._fresh((shape[0] - 1, shape[1]))
+        return max(kinds, key=self.tastes.explained)
 
-    def _sizes(self, n_before: int | None) -> Sizes:
-        """The best single map's, or a smaller one's if that map is a product of several tastes."""
+    def _shape(self, n_before: int | None) -> Shape:
+        """The best single map's, or a smaller one's if that map is a product of several tastes.
+
+        `n_before` is the previous number of user clusters.
+        """
         sides = self.tastes.users, self.tastes.items
-        user_options, item_options = (
-            [size]
-            if size
-            else range(2, np.clip(len(side.raw) // FEWEST_PEOPLE, 2, MOST_CHOSEN) + 1)
-            for size, side in zip(self.given, sides, strict=True)
-        )
+        user_options, item_options = map(_options, self.requested, sides)
         smallest = user_options[0], item_options[0]
         if len(user_options) == len(item_options) == 1:
             return smallest
         sample = Tastes(*(side.sampled(MOST_COMPARED, self.rng) for side in sides))
 
         def explained(labels: Labels) -> float:
-            return sample.explained(labels) * (LOYALTY if labels.shape[0] == n_before else 1)
+            return sample.explained(labels) * (HEAD_START if labels.shape[0] == n_before else 1)
 
         def worth(labels: Labels) -> float:
             return self._worth(explained(labels), labels.shape)
 
-        candidates = []
-        for n_users in user_options:
-            if self._worth(sample.variance, (n_users, item_options[0])) > 0:
-                fits = self._ever_coarser(sample, n_users, item_options)
+        candidates = []  # the best fit for each number of user clusters
+        for n_clusters in user_options:
+            if self._worth(sample.variance, (n_clusters, item_options[0])) > 0:
+                fits = self._ever_coarser(sample, n_clusters, item_options)
                 kinds = [fit for fit in fits if self._are_kinds(sample, fit) and worth(fit) > 0]
                 candidates += sorted(kinds, key=worth)[-1:]
         if not candidates:
             return smallest
-        single = max(candidates, key=worth)
-        if single is not candidates[0]:
-            cloud = Tastes(sample.users.as_normal(self.rng), sample.items)
-            by_chance = cloud.explained(cloud.cocluster(single.shape, N_TRIAL_STARTS, self.rng))
-            if explained(single) < LEAST_GAP * by_chance:
-                return candidates[0].shape
-        for labels in candidates[: candidates.index(single)]:
+        best = max(candidates, key=worth)
+        smaller = candidates[: candidates.index(best)]
+        if smaller and explained(best) < LEAST_GAP * self._by_chance(sample, best.shape):
+            return smaller[0].shape
+        for labels in smaller:
             # Each small map halves every cluster, so only so many can stand for the large one.
-            n_maps = int(np.log2((single.shape[0] + 1) / labels.shape[0]))
+            n_maps = int(np.log2((best.shape[0] + 1) / labels.shape[0]))
             further = islice(further_maps(sample, labels, N_TRIAL_STARTS, self.rng), n_maps)
             total = explained(labels) + sum(left.explained(own) for left, own in further)
-            if n_maps and total >= AS_GOOD * explained(single):
+            if n_maps and total >= AS_GOOD * explained(best):
                 return labels.shape
-        return single.shape
+        return best.shape
+
+    def _by_chance(self, tastes: Tastes, shape: Shape) -> float:
+        """What clusters would explain if the users were one normal cloud."""
+        cloud = Tastes(tastes.users.as_normal(self.rng), tastes.items)
+        return cloud.explained(cloud.cocluster(shape, N_TRIAL_STARTS, self.rng))
 
     def _ever_coarser(
-        self, tastes: Tastes, n_users: int, item_options: Sequence[int]
+        self, tastes: Tastes, n_user_clusters: int, item_options: Sequence[int]
     ) -> Iterator[Labels]:
         """A fit for each number of item clusters, which starts from the last with two merged."""
-        labels = tastes.cocluster((n_users, item_options[-1]), N_TRIAL_STARTS, self.rng)
+        labels = tastes.cocluster((n_user_clusters, item_options[-1]), N_TRIAL_STARTS, self.rng)
         yield labels
         while labels.shape[1] > item_options[0]:
             table, user_masses, masses = tastes.table(labels)
@@ -145,7 +148,7 @@ class Selection:
 
     def _are_kinds(self, tastes: Tastes, labels: Labels) -> bool:
         """Whether the user clusters differ in what they like, or were asked for by number."""
-        if self.given[0] is not None:
+        if self.requested[0] is not None:
             return True
         table, user_masses, item_masses = tastes.table(labels)
         alike = correlations(table, item_masses)[np.triu_indices(len(table), 1)]
@@ -155,9 +158,10 @@ class Selection:
         middling = (_is_between(points[one], np.delete(points, one, axis=0)) for one in mild)
         return bool((alike <= MOST_ALIKE).all()) and not any(middling)
 
-    def _worth(self, explained: float, sizes: Sizes) -> float:
-        gain = explained * self.information - BLOCK_COST * sizes[0] * sizes[1]
-        return gain * (1 - CLUSTER_COST) ** sum(sizes)
+    def _worth(self, explained: float, shape: Shape) -> float:
+        """The evidence that a map would gain on the held-out ratings, less its costs."""
+        gain = explained * self.information - BLOCK_COST * shape[0] * shape[1]
+        return gain * (1 - CLUSTER_COST) ** sum(shape)
 
 
 def further_maps(
@@ -170,6 +174,12 @@ def further_maps(
         if labels.shape != (2, 2):
             return
         yield tastes, labels
+
+
+def _options(requested: int | None, side: Side) -> Sequence[int]:
+    """The numbers of clusters to try on one side."""
+    most = np.clip(len(side.raw) // FEWEST_PEOPLE, 2, MOST_CHOSEN)
+    return [requested] if requested else range(2, most + 1)
 
 
 def _is_between(point: Floats, others: Floats) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from recco.errors import ReccoError
 from recco.io.output import check_output
-from recco.io.sources import PathLike
+from recco.io.paths import PathLike
 
 TABLES = {
     "users": r"user,cluster(,confidence(,taste_\d)*)?\n",

@@ -1,4 +1,4 @@
-"""Long tails, such as those of play counts, drawn in so that a few values cannot rule a lift."""
+"""Long tails, such as those of play counts, compressed so that a few values cannot rule a lift."""
 
 from __future__ import annotations
 
@@ -50,7 +50,8 @@ class Tails(Record):
     def are_long(self) -> bool:
         return self.lower_fence > self.low or self.upper_fence < self.high
 
-    def drawn_in(self, cells: Triples) -> Triples:
+    def compressed(self, cells: Triples) -> Triples:
+        """The same ratings in the same order of size, with any long tail shortened."""
         values = cells.values.clip(self.low, self.high)
         body, reach = values.clip(self.lower_fence, self.upper_fence), self.width / 2
         excess = values - body

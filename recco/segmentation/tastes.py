@@ -6,62 +6,24 @@ each user. So a factor model first fills in and denoises the tastes, and those a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle, islice
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import norm, qmc
 
-from recco.bregman.data.cells import Cells, Entries
-from recco.bregman.divergences import Divergence
 from recco.bregman.fit import fit_coclustering
-from recco.bregman.model import Model
-from recco.bregman.objective import BareSums, Summary
 from recco.compute.arrays import Floats, Ints
 from recco.compute.kmeans import kmeans
-from recco.compute.records import Record, array
-from recco.compute.svd import product_svd
-from recco.segmentation.factors import Posterior
-from recco.segmentation.labels import UNPLACED, Labels
-
-Sizes = tuple[int, int]
+from recco.segmentation.labels import UNPLACED, Labels, Shape, without_gaps
+from recco.segmentation.regions import Regions
+from recco.segmentation.taste_cells import TasteCells
 
 TOLERANCE = 1e-4
 """Tastes shade into each other, so a stricter fit only slides the borders to and fro."""
 FURTHEST = 2.0
 """How far out a member counts as lying, in units of the distance that nine in ten are within."""
-N_DRAWS = 128
-"""From each user's posterior. They are quasi-random, so a confidence is good to about 0.02."""
-
-
-@dataclass(frozen=True, eq=False)
-class Regions(Record):
-    """The user clusters as regions of factor space: the highest of some linear scores wins."""
-
-    slopes: Floats = array("user_clusters", "factors")
-    intercepts: Floats = array("user_clusters")
-    centres: Floats = array("user_clusters", "factors")
-    """Each cluster's mean, less the mean of all users."""
-
-    def take(self, clusters: Ints) -> Regions:
-        return Regions(self.slopes[clusters], self.intercepts[clusters], self.centres[clusters])
-
-    def clusters(self, factors: Floats) -> Ints:
-        return (factors @ self.slopes.T + self.intercepts).argmax(axis=-1)
-
-    def confidence(self, users: Posterior, clusters: Ints) -> Floats:
-        """The posterior probability that each user's factors lie in the region given for them."""
-        points = qmc.Sobol(self.slopes.shape[1], scramble=False).random(N_DRAWS)
-        draws, shares, first = norm.ppf(points + 0.5 / N_DRAWS), [], 0
-        for means, covariances in users.blocks():
-            factors = means[:, None] + draws @ np.linalg.cholesky(covariances).mT
-            own = clusters[first : (first := first + len(means)), None]
-            shares.append((self.clusters(factors) == own).sum(axis=1))
-        # Half a draw each way, as a finite sample proves no certainty.
-        return (np.concatenate(shares) + 0.5) / (N_DRAWS + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,34 +100,27 @@ class Tastes:
     users: Side
     items: Side
 
-    def cocluster(self, sizes: Sizes, n_starts: int, rng: np.random.Generator) -> Labels:
+    def cocluster(self, shape: Shape, n_starts: int, rng: np.random.Generator) -> Labels:
         """The best of several `fits`."""
-        return max(self.fits(sizes, n_starts, rng), key=self.explained)
+        return max(self.fits(shape, n_starts, rng), key=self.explained)
 
-    def fits(self, sizes: Sizes, n_starts: int, rng: np.random.Generator) -> list[Labels]:
+    def fits(self, shape: Shape, n_starts: int, rng: np.random.Generator) -> list[Labels]:
         """Fits of scheme 1, each started from k-means."""
-        cells, rank = self._cells, max(1, min(sizes) - 1)
+        cells, rank = self._cells, max(1, min(shape) - 1)
         if len(cells.strengths) == 0:
             return [Labels(*(np.zeros(length, int) for length in cells.shape))]
-        fits = []
-        for first, stop in islice(
-            cycle([(0, rank), (0, rank + 1), (1, rank + 1), (0, None)]), n_starts
-        ):
-            # The leading singular vectors may belong to different tastes, so starts vary in which
-            # of them they heed.
-            points = cells.points(0)[:, min(first, len(cells.strengths) - 1) : stop]
-            users = kmeans(points, cells.weights[0], sizes[0], 1, rng)
-            users = np.unique(users, return_inverse=True)[1]
-            centres, masses = self.users.by_cluster(users)
-            appeal = self.items.factors @ centres.T * np.sqrt(masses)
-            fits.append(
-                self.refined(Labels(users, kmeans(appeal, cells.weights[1], sizes[1], 1, rng)))
-            )
-        return fits
+        # The leading singular vectors may belong to different tastes, so starts vary in which of
+        # them they heed.
+        second = min(1, len(cells.strengths) - 1)
+        heeded = [slice(rank), slice(rank + 1), slice(second, rank + 1), slice(None)]
+        return [
+            self.refined(self._start(cells.points(0)[:, vectors], shape, rng))
+            for vectors in islice(cycle(heeded), n_starts)
+        ]
 
     def refined(self, start: Labels) -> Labels:
         """The local optimum that scheme 1 reaches from `start`."""
-        start = _closed_up(start.users, start.items)
+        start = Labels(without_gaps(start.users), without_gaps(start.items))
         if len(self._cells.strengths) == 0:
             return start
         fit = fit_coclustering(
@@ -176,7 +131,7 @@ class Tastes:
             tol=TOLERANCE,
             rng=np.random.default_rng(0),
         )
-        return _closed_up(*fit.model.labels)
+        return Labels(*map(without_gaps, fit.model.labels))
 
     def completed(self, labels: Labels) -> Labels:
         """Give each UNPLACED user and item the cluster whose centre is nearest."""
@@ -216,54 +171,15 @@ class Tastes:
             self.users.without(items @ right[:rank].T), self.items.without(users @ left[:, :rank])
         )
 
+    def _start(self, points: Floats, shape: Shape, rng: np.random.Generator) -> Labels:
+        """k-means of the users' `points`, and then of the items by those clusters' tastes."""
+        user_weights, item_weights = self._cells.weights
+        users = without_gaps(kmeans(points, user_weights, shape[0], 1, rng))
+        centres, masses = self.users.by_cluster(users)
+        tastes = self.items.factors @ centres.T * np.sqrt(masses)
+        return Labels(users, kmeans(tastes, item_weights, shape[1], 1, rng))
+
     @cached_property
     def _cells(self) -> TasteCells:
         factors = self.users.factors, self.items.factors
         return TasteCells(factors, (self.users.weights, self.items.weights))
-
-
-class TasteCells(Cells):
-    """z[u, i] = users[u] . items[i], with weight w[u] * w[i], for the squared divergence only.
-
-    Sums factor, so no step visits a cell.
-    """
-
-    def __init__(self, factors: tuple[Floats, Floats], weights: tuple[Floats, Floats]) -> None:
-        self.shape = len(factors[0]), len(factors[1])
-        self.weights = [side / side.mean() for side in weights]
-        roots = [np.sqrt(side)[:, None] for side in self.weights]
-        users, items = (root * side for side, root in zip(factors, roots, strict=True))
-        left, self.strengths, right = product_svd(users, items, users.shape[1])
-        self.directions = left / roots[0], right / roots[1]
-
-    def points(self, axis: int) -> Floats:
-        """Coordinates in which distance is the weighted distance between rows (or columns)."""
-        return self.directions[axis] * self.strengths
-
-    def entries(self) -> Iterator[Entries]:
-        columns = np.arange(self.shape[1])
-        for row, point in enumerate(self.points(0)):
-            weights = self.weights[0][row] * self.weights[1]
-            yield Entries(
-                (np.full_like(columns, row), columns), self.directions[1] @ point, weights
-            )
-
-    def summary(self) -> Summary:
-        n_cells = self.shape[0] * self.shape[1]
-        bound = float(abs(self.points(0)).max(axis=0) @ abs(self.directions[1]).max(axis=0))
-        return Summary(n_cells, weight=n_cells, total=0.0, smallest=-bound, largest=bound)
-
-    def information(self, divergence: Divergence, centre: float) -> float:
-        return float(self.strengths @ self.strengths)
-
-    def bare_sums(self, model: Model, axis: int) -> BareSums:
-        other = 1 - axis
-        members = np.eye(model.blocks.shape[other])[model.labels[other]].T * self.weights[other]
-        totals = self.directions[axis] @ (members @ self.directions[other] * self.strengths).T
-        weights = self.weights[axis][:, None]
-        return BareSums(np.zeros(len(totals)), -weights * totals, weights * members.sum(axis=1))
-
-
-def _closed_up(users: Ints, items: Ints) -> Labels:
-    """Renumber, so that no cluster is empty."""
-    return Labels(*(np.unique(side, return_inverse=True)[1] for side in (users, items)))

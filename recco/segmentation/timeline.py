@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.ratios import ratio
 from recco.compute.triples import Triples
 from recco.segmentation.disclosure import rounded
-from recco.segmentation.labels import UNPLACED, Labels, ratio
+from recco.segmentation.labels import UNPLACED, Labels
 
 MOST_PERIODS = 12
 MONTHS = (1, 3, 12, 60, 1_200)
@@ -71,7 +72,8 @@ def _calendar(times: Floats) -> tuple[Ints, list[str]]:
 
 
 def _name(start: np.datetime64, unit: str, length: int) -> str:
-    """
+    """The name of a period of `length` days or months.
+
     >>> _name(np.datetime64("2024-04"), "M", 3), _name(np.datetime64("2020-01"), "M", 60)
     ('2024 Q2', '2020 to 2024')
     """

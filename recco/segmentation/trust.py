@@ -14,7 +14,7 @@ from recco.predictors.registry import make_predictor
 from recco.ratings import Ratings
 from recco.segmentation.labels import UNPLACED
 
-FEWEST_ERRORS = 3.0
+LEAST_Z_SCORE = 3.0
 """Held-out lifts must follow the pattern by this many standard errors: chance does once in 700."""
 SMALLEST_SPREAD = 0.02
 """Lifts must also reach this share of the ratings' standard deviation. A huge log can prove real
@@ -63,18 +63,20 @@ class Stability:
 class Evidence:
     """What the held-out ratings say of one map."""
 
-    agreement: float
+    z_score: float
     """By how many standard errors their lifts follow those that formed the clusters."""
     spread: float
     """The root mean square lift, as a share of the ratings' standard deviation."""
 
     @property
     def reliable(self) -> bool:
-        return self.agreement >= FEWEST_ERRORS and self.spread >= SMALLEST_SPREAD
+        return self.z_score >= LEAST_Z_SCORE and self.spread >= SMALLEST_SPREAD
 
 
 @dataclass(frozen=True, eq=False)
 class Trust(Evidence):
+    """The evidence for the main map, with its errors and how well each side repeats."""
+
     errors: pd.DataFrame
     users: Stability
     items: Stability
@@ -87,13 +89,13 @@ def scored_sample(held: Triples) -> Triples:
 
 
 def held_out_errors(
-    found: Ratings, log: Ratings, scored: Triples, predictions: Mapping[str, Floats]
+    train: Ratings, log: Ratings, scored: Triples, predictions: Mapping[str, Floats]
 ) -> pd.DataFrame:
-    """Score some predictions of `scored`, and those of two plain models fitted to `found`."""
+    """Score some predictions of `scored`, and those of two plain models fitted to `train`."""
     if len(scored) == 0:
         return pd.DataFrame(columns=ERROR_COLUMNS)
     pairs = np.column_stack([log.user_ids.texts[scored.rows], log.item_ids.texts[scored.columns]])
-    plain = {name: make_predictor(name, 0).fit(found).predict(pairs) for name in PLAIN_MODELS}
+    plain = {name: make_predictor(name, 0).fit(train).predict(pairs) for name in PLAIN_MODELS}
     errors = {name: abs(scored.values - guess) for name, guess in {**predictions, **plain}.items()}
-    rows = [(name, np.sqrt(np.mean(of**2)), of.mean(), len(of)) for name, of in errors.items()]
+    rows = [(name, np.sqrt(np.mean(own**2)), own.mean(), len(own)) for name, own in errors.items()]
     return pd.DataFrame(rows, columns=ERROR_COLUMNS)

@@ -11,7 +11,7 @@ from scipy.linalg import null_space
 import recco
 from recco.compute.triples import Triples
 from recco.segmentation import disclosure
-from recco.segmentation.holdout import held_out
+from recco.segmentation.holdout import is_held_out
 from recco.segmentation.labels import UNPLACED, Labels
 from recco.segmentation.mosaic import bin_matrix
 
@@ -25,7 +25,7 @@ def page_of(result, tmp_path):
 
 
 def labelled(result):
-    log = result.ratings.to_frame().assign(held=held_out(result.ratings))
+    log = result.ratings.to_frame().assign(held=is_held_out(result.ratings))
     users, items = result.labels.users, result.labels.items
     return log.assign(row=users[result.ratings.users], column=items[result.ratings.items])
 

@@ -10,7 +10,7 @@ import recco
 from evaluation.segment_logs import NO_TASTE, Cells, as_ratings, two_tastes
 from recco import Ratings, ReccoError, ReccoWarning
 from recco.evaluation.cluster_metrics import ari
-from recco.segmentation.holdout import held_out
+from recco.segmentation.holdout import is_held_out
 
 
 def agreement(table, groups):
@@ -184,8 +184,8 @@ def test_users_with_few_ratings_are_placed_as_surely_as_they_are_said_to_be():
 def test_a_rating_stays_on_its_side_as_the_log_grows(small):
     part = np.arange(len(small)) % 3 > 0
 
-    assert (held_out(small.subset(part)) == held_out(small)[part]).all()
-    assert held_out(small).mean() == pytest.approx(0.2, abs=0.02)
+    assert (is_held_out(small.subset(part)) == is_held_out(small)[part]).all()
+    assert is_held_out(small).mean() == pytest.approx(0.2, abs=0.02)
 
 
 def test_words_follow_the_size_of_the_evidence(found):
@@ -208,7 +208,7 @@ def test_a_notebook_gets_the_map_as_plain_markup(found, hostile):
 
 
 def test_held_out_ratings_have_no_say_in_the_clusters(small):
-    held = held_out(small)  # the simulator's order is that of the triples
+    held = is_held_out(small)  # the simulator's order is that of the triples
     flipped = small.values.copy()
     flipped[held] = 5 - flipped[held]
     first, second = (recco.segment(replace(small, values=each)) for each in (small.values, flipped))

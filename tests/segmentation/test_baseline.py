@@ -80,7 +80,7 @@ def test_only_a_long_tail_is_drawn_in_and_it_keeps_its_order(draw, is_long):
     values = np.sort(draw(np.random.default_rng(0))).astype(float)
     cells = Triples.from_coordinates(np.arange(5000), np.zeros(5000), values, None, (5000, 1))
     tails = Tails.of(cells)
-    drawn = tails.drawn_in(cells).values
+    drawn = tails.compressed(cells).values
 
     assert tails.are_long == is_long
     assert (np.diff(drawn) >= 0).all()

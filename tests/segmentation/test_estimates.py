@@ -4,8 +4,9 @@ from scipy import sparse
 
 from recco.compute.triples import Triples
 from recco.segmentation.baseline import fit_baseline
-from recco.segmentation.estimates import BlockMeans, Lift, block_means, mean_ratings, shares_rated
+from recco.segmentation.estimates import block_means, mean_ratings, shares_rated
 from recco.segmentation.labels import UNPLACED, Labels
+from recco.segmentation.lift import BlockMeans, Lift
 
 
 def misses(estimate, truth):
@@ -101,7 +102,7 @@ def test_the_ends_of_the_scale_fake_no_lift_for_clusters_that_follow_mean_rating
         labels = Labels(fifths(seen), fifths(seen.transposed))
         lift = lift_of(held, labels, seen)
         false_findings.append(misses(lift.estimate, 0).mean())
-        agreements.append(lift.agreement(lift_of(seen, labels, seen).table))
+        agreements.append(lift.z_score(lift_of(seen, labels, seen).table))
 
     assert np.mean(false_findings) < 0.1
     assert max(agreements) < 3
@@ -117,8 +118,8 @@ def test_planted_lifts_are_recovered(stars):
 
     np.testing.assert_allclose(lift.table, table, atol=0.04)
     assert (lift.estimate.clear(1.0) == (table != 0)).all()
-    assert lift.agreement(table) > 10
-    assert lift.agreement(-table) < -10
+    assert lift.z_score(table) > 10
+    assert lift.z_score(-table) < -10
 
 
 def test_a_lone_cluster_has_no_lift(stars):
@@ -140,6 +141,6 @@ def test_a_few_ratings_in_many_blocks_agree_with_no_pattern():
     for _ in range(100):
         cells = Triples.from_coordinates(rows, columns, rng.normal(size=196), None, (14, 14))
         lift = Lift(cells.hold_out(0.15, rng)[1], labels, baseline)
-        agreements.append(lift.agreement(rng.normal(size=(6, 6))))
+        agreements.append(lift.z_score(rng.normal(size=(6, 6))))
 
     assert 0.6 < np.std(agreements) < 1.2

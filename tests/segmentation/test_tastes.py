@@ -4,8 +4,9 @@ from scipy.stats import norm
 
 from recco.bregman.data.matrices import dense_cells
 from recco.bregman.fit import fit_coclustering
-from recco.segmentation.factors import Posterior
-from recco.segmentation.tastes import Regions, TasteCells
+from recco.segmentation.factors import FactorPosterior
+from recco.segmentation.regions import Regions
+from recco.segmentation.taste_cells import TasteCells
 
 
 def test_the_factors_cocluster_as_their_product_does():
@@ -27,7 +28,7 @@ def test_the_factors_cocluster_as_their_product_does():
 def test_confidence_is_the_normal_probability_of_a_half_space():
     regions = Regions(np.array([[1.0, 1], [-1, -1]]), np.zeros(2), np.zeros((2, 2)))
     means = np.array([[0.0, 0], [0.5, 0.5], [-2, 0.5]])
-    users = Posterior(means, np.tile([1.0, 0.25, 0.5], (3, 1)))
+    users = FactorPosterior(means, np.tile([1.0, 0.25, 0.5], (3, 1)))
     clusters = regions.clusters(means)
 
     assert clusters.tolist() == [0, 0, 1]

@@ -5,10 +5,11 @@ import pytest
 import recco
 from recco.compute.triples import Triples
 from recco.ratings import Ids
+from recco.segmentation.columns import column_of_lists, columns_of
 from recco.segmentation.labels import UNPLACED, Labels
 from recco.segmentation.names import Numbering, user_names
 from recco.segmentation.timeline import Timeline
-from recco.segmentation.traits import columns_of, find_traits, listed
+from recco.segmentation.traits import find_traits
 
 
 def test_a_cluster_gets_the_attributes_that_were_planted_in_it():
@@ -46,14 +47,16 @@ def test_a_cluster_gets_the_attributes_that_were_planted_in_it():
 
 def test_attributes_with_no_bearing_are_seldom_listed():
     rng = np.random.default_rng(1)
-    column = listed("job", rng.integers(20, size=(600, 1)).astype(str).tolist(), "category")
+    column = column_of_lists(
+        "job", rng.integers(20, size=(600, 1)).astype(str).tolist(), "category"
+    )
     alarms = [any(find_traits([column], rng.integers(5, size=600), False)) for _ in range(100)]
 
     assert sum(alarms) <= 5
 
 
 def test_four_people_are_no_trait():
-    column = listed("job", [["spy"]] * 4 + [["clerk"]] * 996, "category")
+    column = column_of_lists("job", [["spy"]] * 4 + [["clerk"]] * 996, "category")
     clusters = (np.arange(1_000) >= 6).astype(int)
 
     assert [trait.value for trait in find_traits([column], clusters, False)[0]] == ["spy"]
