@@ -1,4 +1,17 @@
-"""Predict missing ratings and see the groups behind them."""
+"""Predict missing ratings and see the groups behind them.
+
+From a sparse rating log and a catalogue, recco predicts next month's ratings and makes top-N
+lists. Start with `read_ratings` and `LayeredPredictor`; `evaluate` backtests models, `segment`
+finds who likes what, and `recco.cluster` co-clusters any matrix.
+
+Examples
+--------
+>>> import recco
+>>> ratings = recco.datasets.simulate_service(n_users=200, n_items=60).ratings
+>>> model = recco.LayeredPredictor(effort=0.1).fit(ratings)
+>>> list(model.recommend(["1"], n=5))
+['user', 'rank', 'item', 'prediction', 'score']
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -95,6 +95,8 @@ def segment(
     n_user_clusters, n_item_clusters : int, optional
         From 1 to 30. By default each is chosen from the ratings, from 2 to 8.
     method : {"bregman", "deepcc"}, default="bregman"
+        Bregman co-clustering of the users' estimated tastes, or the largest memberships of a
+        `DeepCCPredictor`, which needs the `deep` extra.
     min_ratings : int, optional
         Users and items with fewer ratings get no cluster. By default those with 10 form the
         clusters, and a user with fewer joins one if the ratings point to it.
@@ -106,6 +108,9 @@ def segment(
     Returns
     -------
     Segmentation
+        `reliable` and `findings` give the verdict. The frames `users` and `items` give each one's
+        cluster, and `blocks` who likes what. `to_html`, `to_csv` and `plot` show the result,
+        `assign` places other users, and `save` keeps the clusters.
 
     Examples
     --------

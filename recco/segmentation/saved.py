@@ -26,8 +26,6 @@ from recco.serving.pairs import as_ratings
 
 KIND = "recco segmentation"
 FORMAT = 1
-MOST_OFF_SCALE = 0.1
-"""With more of a log's ratings than this outside the saved range, its scale is another."""
 MAX_NUMBER = 2**31
 """Of a cluster. It keeps a damaged file's numbers from overflowing a column of integers."""
 
@@ -122,7 +120,7 @@ class SavedSegments:
         Parameters
         ----------
         ratings : Ratings or frame
-            On the scale of the log that was segmented.
+            On the scale of the log that was segmented. A log that runs far beyond it is refused.
 
         Returns
         -------
@@ -167,11 +165,11 @@ class SavedSegments:
     def known_cells(self, cells: Triples, item_ids: Ids) -> Triples:
         """The ratings of the items known here, with those items as the columns."""
         tails = self.parameters.tails
-        if np.mean((cells.values < tails.low) | (cells.values > tails.high)) > MOST_OFF_SCALE:
-            warn(
+        if not tails.is_scale_of(cells):
+            raise ReccoError(
                 f"The segmentation was made from ratings of {tails.low:g} to {tails.high:g}, and "
-                f"these run from {cells.values.min():g} to {cells.values.max():g}. Those outside "
-                "count as the nearest end: if the scale has changed, convert them first."
+                f"these run from {cells.values.min():g} to {cells.values.max():g}. Convert them "
+                "to its scale, or segment this log afresh."
             )
         items = self.item_ids.locate(item_ids, "item")[cells.columns]
         known = tails.compressed(cells.select(items != UNKNOWN))

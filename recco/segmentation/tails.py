@@ -8,7 +8,7 @@ import numpy as np
 
 from recco.compute.records import Record
 from recco.compute.triples import Triples
-from recco.segmentation.disclosure import value_range
+from recco.segmentation.disclosure import is_enough, value_range
 
 BODY = (0.1, 0.9)
 """Between these quantiles a value is never changed."""
@@ -17,6 +17,10 @@ LONG_TAIL = 1.5
 values that one lies 0.7 widths beyond, and of exponential ones 2.1."""
 MOST_STARS = 11
 """A scale with so few levels has no tail, however seldom its ends are used."""
+MOST_OFF_SCALE = 0.1
+"""The share of a new log that may lie beyond an end: the ends are only what five people reach."""
+NEAR, FAR = 0.2, 0.5
+"""In widths of the range. Half a star is near to 1 to 5, and 8 is far from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,20 @@ class Tails(Record):
     @property
     def are_long(self) -> bool:
         return self.lower_fence > self.low or self.upper_fence < self.high
+
+    def is_scale_of(self, cells: Triples) -> bool:
+        """Whether other ratings can be cut off at these ends without losing their meaning.
+
+        A few people may well lie beyond an end, and far beyond it if the tails are long.
+        """
+        span = self.high - self.low
+        for beyond in (self.low - cells.values, cells.values - self.high):
+            outside = beyond > NEAR * span
+            if outside.mean() > MOST_OFF_SCALE:
+                n_people = np.count_nonzero(cells.select(outside).counts)
+                if is_enough(n_people) or (beyond.max() > FAR * span and not self.are_long):
+                    return False
+        return True
 
     def compressed(self, cells: Triples) -> Triples:
         """The same ratings in the same order of size, with any long tail shortened."""

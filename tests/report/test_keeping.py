@@ -90,14 +90,37 @@ def test_a_user_is_placed_alike_alone_and_in_company_and_less_surely_on_less(mar
     assert on_three["confidence"].mean() < together["confidence"].mean() - 0.1
 
 
-def test_unknown_items_and_another_scale_are_warned_of(march):
+def test_a_user_who_rated_no_known_item_gets_no_cluster(march):
     log = pd.DataFrame({"user": ["ann", "bo", "bo"], "item": ["new", "1", "new"], "rating": 4})
     with pytest.warns(ReccoWarning, match="1 of the 2 users rated no item"):
         assert march.assign(log)["cluster"].isna().tolist() == [True, False]
     with pytest.warns(ReccoWarning, match="1 of the 1 users rated no item"):
         assert march.assign(log[:1])["confidence"].isna().all()
-    with pytest.warns(ReccoWarning, match="made from ratings of 1 to 5"):
-        march.assign(log[1:].assign(rating=80))
+
+
+@pytest.mark.parametrize(
+    ("n_users", "convert"),
+    [(60, lambda stars: 2 * stars), (60, lambda stars: stars // 4), (1, lambda stars: 2 * stars)],
+    ids=["out of ten", "thumbs", "one user"],
+)
+def test_ratings_on_another_scale_are_refused(march, n_users, convert):
+    april = month([0], seed=1, n_users=n_users)
+    april["rating"] = convert(april["rating"])
+    with pytest.raises(ReccoError, match="made from ratings of 1 to 5"):
+        march.assign(april)
+    if n_users > 1:
+        with pytest.raises(ReccoError, match="made from ratings of 1 to 5"):
+            recco.segment(april, previous=march)
+
+
+def test_half_stars_and_one_heavy_listener_are_not_another_scale(march):
+    april = month([0], seed=1, n_users=20)
+    assert march.assign(april.assign(rating=april["rating"] - 0.5))["cluster"].notna().all()
+
+    plays = month([0, 1], seed=0)
+    plays["rating"] = np.rint(np.random.default_rng(0).lognormal(plays["rating"] / 2))
+    heavy = pd.DataFrame({"user": "ann", "item": [0, 1, 2], "rating": [3, 50_000, 90_000]})
+    assert recco.segment(plays).assign(heavy)["cluster"].notna().all()
 
 
 def test_the_file_holds_no_user_and_no_rare_item(tmp_path):
