@@ -16,8 +16,6 @@ Examples
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recco import hooks
-
 if TYPE_CHECKING:
     from recco import cluster as cluster
     from recco import datasets as datasets
@@ -84,12 +82,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted(__all__)
-
-
-def _read_attribute_file(path: Any, noun: str) -> Any:
-    from recco.io.attributes import read_raw_table
-
-    return read_raw_table(path, noun)
-
-
-hooks.read_attribute_file = _read_attribute_file

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recco.io.account import counted
 from recco.io.text import printable
+from recco.messages import counted
 from recco.report.numbers import Digits, percent
 from recco.segmentation.analysis import Analysis
 from recco.segmentation.disclosure import FEWEST_PEOPLE, is_enough

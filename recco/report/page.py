@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from recco.io.account import counted
 from recco.io.text import printable
+from recco.messages import counted
 from recco.report import colours, findings, numbers
 from recco.report.script_data import script_data
 from recco.report.views import NARROWEST_PALETTE, heat_map_views, lift_view

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from recco.io.account import counted
 from recco.io.text import printable
+from recco.messages import counted
 from recco.report import findings, numbers
 from recco.report.views import View
 from recco.segmentation.analysis import Analysis

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from recco.compute.arrays import Seed
 from recco.errors import ReccoError
+from recco.formats.paths import PathLike
 from recco.io.output import text_output
-from recco.io.paths import PathLike
 from recco.ratings import Ratings
 from recco.report import findings
 from recco.report.figure import draw_heat_map

@@ -12,8 +12,8 @@ import pandas as pd
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.ratios import ratio
 from recco.errors import ReccoError
+from recco.formats.paths import PathLike
 from recco.io.output import write_table
-from recco.io.paths import PathLike
 from recco.ratings import Ratings
 from recco.segmentation import disclosure
 from recco.segmentation.catalogue import Catalogue

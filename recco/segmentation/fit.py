@@ -10,7 +10,7 @@ import pandas as pd
 from recco.compute.arrays import Seed, generator
 from recco.compute.threads import single_threaded_blas
 from recco.errors import check_choice, check_count, require
-from recco.io.paths import PathLike
+from recco.formats.paths import PathLike
 from recco.progress import task
 from recco.ratings import Ratings
 from recco.segmentation import disclosure

@@ -13,8 +13,8 @@ from recco.compute.records import Record, array, part, positions
 from recco.compute.threads import single_threaded_blas
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, warn
+from recco.formats.paths import PathLike
 from recco.io.bundles import read_bundle, write_bundle
-from recco.io.paths import PathLike
 from recco.ratings import Ids, Ratings
 from recco.segmentation.baseline import ItemBaseline
 from recco.segmentation.factors import FactorPosterior, ItemFactors

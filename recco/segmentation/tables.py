@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recco.errors import ReccoError
+from recco.formats.paths import PathLike
 from recco.io.output import check_output
-from recco.io.paths import PathLike
 
 TABLES = {
     "users": r"user,cluster(,confidence(,taste_\d)*)?\n",

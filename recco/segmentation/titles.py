@@ -8,7 +8,7 @@ import pandas as pd
 
 from recco.compute.arrays import UNKNOWN, take
 from recco.errors import ReccoError, warn
-from recco.io.paths import PathLike
+from recco.formats.paths import PathLike
 from recco.io.titles import read_titles
 from recco.ratings import Ids, Ratings
 from recco.segmentation.columns import Column, column_of_lists, columns_of
