@@ -5,6 +5,7 @@ import numpy as np
 from recco.compute.arrays import Floats
 from recco.compute.kernels import inner_kernel
 from recco.layered.simd import N_LANES, lane_sum, load, multiply_add, splat, store
+from recco.layered.tiles import BAND, add_products, subtract_products
 
 TILE = 128
 """Rows of a design matrix that stay in the fastest cache together."""
@@ -29,32 +30,14 @@ def copy_scaled(source: Floats, row: int, factor: float, target: Floats, target_
 
 @inner_kernel
 def add_gram(design: Floats, size: int, gram: Floats) -> None:
-    """Add `design.T @ design` to the upper triangle of `gram[:size]`; the rest means nothing."""
+    """Add `design.T @ design` to the upper triangle of `gram[:size, : size + 1]`.
+
+    The rest of `gram` means nothing afterwards.
+    """
+    end = min(size + 1, design.shape[1])
     for first in range(0, len(design), TILE):
-        for block in range(0, design.shape[1], N_LANES):
-            for top in range(0, min(block + N_LANES, size), 8):
-                _add_gram_tile(design, first, min(first + TILE, len(design)), gram, top, block)
-
-
-@inner_kernel
-def _add_gram_tile(
-    design: Floats, first: int, stop: int, gram: Floats, top: int, block: int
-) -> None:
-    """Eight rows of sixteen entries, each in a variable of its own so as to stay in a register."""
-    a = b = c = d = e = f = g = h = splat(0)
-    for row in range(first, stop):
-        lanes, cell = load(design, row, block), np.uint64(row)
-        a = multiply_add(splat(design[cell, np.uint64(top)]), lanes, a)
-        b = multiply_add(splat(design[cell, np.uint64(top + 1)]), lanes, b)
-        c = multiply_add(splat(design[cell, np.uint64(top + 2)]), lanes, c)
-        d = multiply_add(splat(design[cell, np.uint64(top + 3)]), lanes, d)
-        e = multiply_add(splat(design[cell, np.uint64(top + 4)]), lanes, e)
-        f = multiply_add(splat(design[cell, np.uint64(top + 5)]), lanes, f)
-        g = multiply_add(splat(design[cell, np.uint64(top + 6)]), lanes, g)
-        h = multiply_add(splat(design[cell, np.uint64(top + 7)]), lanes, h)
-    sums = (a, b, c, d, e, f, g, h)
-    for n in range(8):
-        store(gram, top + n, block, multiply_add(splat(1), sums[n], load(gram, top + n, block)))
+        for band in range(0, size, BAND):
+            add_products(design, first, min(first + TILE, len(design)), gram, band, end)
 
 
 @inner_kernel
@@ -64,10 +47,13 @@ def cholesky(matrix: Floats, size: int) -> None:
     A is `matrix[:size, :size]`, and y is the column beside it.
     """
     for row in range(size):
+        band = row - row % BAND
+        if row == band and band > 0:  # the bands above, for all the rows of this one at once
+            subtract_products(matrix, 0, band, matrix, band, size + 1)
         diagonal_block, scale = row - row % N_LANES, np.float32(0)
-        for block in range(diagonal_block, matrix.shape[1], N_LANES):
+        for block in range(diagonal_block, size + 1, N_LANES):
             rest = load(matrix, row, block)
-            for above in range(row):
+            for above in range(band, row):
                 rest = multiply_add(splat(-matrix[above, row]), load(matrix, above, block), rest)
             if block == diagonal_block:
                 store(matrix, row, block, rest)

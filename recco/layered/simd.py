@@ -45,7 +45,7 @@ def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """`matrix[row, column : column + 16]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)
+        return builder.load(_lanes_address(context, builder, signature, arguments), align=4)
 
     return _LANES(matrix, types.intp, types.intp), generate
 
@@ -54,7 +54,7 @@ def _store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
     """`matrix[row, column : column + 16] = lanes`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+        builder.store(arguments[3], _lanes_address(context, builder, signature, arguments), align=4)
 
     return types.none(matrix, types.intp, types.intp, _LANES), generate
 
@@ -63,8 +63,7 @@ def _splat(_: Any, value: Any) -> Any:
     """`value` in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), N_LANES)(None))
+        return broadcast(builder, arguments[0], _VECTOR)
 
     return _LANES(types.float32), generate
 
@@ -73,8 +72,7 @@ def _multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
     """`left * right + total`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        product = builder.fmul(*arguments[:2], flags=["contract"])
-        return builder.fadd(product, arguments[2], flags=["contract"])
+        return fused_multiply_add(builder, *arguments)
 
     return _LANES(_LANES, _LANES, _LANES), generate
 
@@ -91,13 +89,28 @@ def _lane_sum(_: Any, lanes: Any) -> Any:
     return types.float32(_LANES), generate
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    matrix_type = signature.args[0]
-    if (matrix_type.dtype, matrix_type.ndim, matrix_type.layout) != (types.float32, 2, "C"):
-        raise TypeError(f"Lanes need a C-contiguous float32 matrix, not {matrix_type}.")
-    matrix = context.make_array(matrix_type)(context, builder, arguments[0])
-    first = cgutils.get_item_pointer(context, builder, matrix_type, matrix, arguments[1:3])
+def _lanes_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    first = address(context, builder, signature.args[0], *arguments[:3])
     return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+def address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """LLVM code for a pointer to `matrix[row, column]`."""
+    if (kind.dtype, kind.ndim, kind.layout) != (types.float32, 2, "C"):
+        raise TypeError(f"Lanes need a C-contiguous float32 matrix, not {kind}.")
+    array = context.make_array(kind)(context, builder, matrix)
+    return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
+
+
+def broadcast(builder: Any, value: Any, kind: ir.VectorType) -> Any:
+    """LLVM code for a vector that is `value` throughout."""
+    first = builder.insert_element(kind(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), kind.count)(None))
+
+
+def fused_multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
+    """LLVM code for `left * right + total`, which the compiler may fuse but not reorder."""
+    return builder.fadd(builder.fmul(left, right, flags=["contract"]), total, flags=["contract"])
 
 
 load, store, splat = intrinsic(_load), intrinsic(_store), intrinsic(_splat)

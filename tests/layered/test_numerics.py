@@ -1,10 +1,14 @@
 """The sampler's float32 building blocks, against NumPy and SciPy."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from recco.layered import algebra, normal
+from recco.layered import algebra, normal, simd
 
 
 def test_the_normal_cdf_and_its_inverse():
@@ -40,3 +44,26 @@ def test_gram_and_cholesky(count, width):
     algebra.cholesky(square, width - 1)
     np.testing.assert_allclose(np.triu(square)[:-1], np.linalg.cholesky(expected).T[:-1], atol=1e-4)
     assert algebra.dot(design, 0, design, 0) == pytest.approx(design[0] @ design[0], rel=1e-5)
+
+
+def test_gram_and_cholesky_of_every_size():
+    """These sizes meet every mix of tiles. The padding holds other numbers, as it does in use."""
+    rng = np.random.default_rng(0)
+    for size in range(1, 101):
+        width = simd.padded(size + 1)
+        design = rng.standard_normal((2 * algebra.TILE + size, width), np.float32)
+        square = np.eye(width, dtype=np.float32)
+        expected = (design.T.astype(float) @ design + square)[: size + 1, : size + 1]
+        algebra.add_gram(design, size + 1, square)
+        gram = np.triu(square)[: size + 1, : size + 1]
+        np.testing.assert_allclose(gram, np.triu(expected), atol=1e-3)
+        algebra.cholesky(square, size)
+        factor = np.triu(square)[:size, : size + 1]
+        np.testing.assert_allclose(factor, np.linalg.cholesky(expected).T[:size], atol=1e-4)
+
+
+def test_the_tiles_of_processors_without_avx512():
+    check = test_gram_and_cholesky_of_every_size.__name__
+    program = f"import runpy; runpy.run_path({__file__!r})[{check!r}]()"
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
