@@ -10,7 +10,7 @@ import numpy as np
 
 from recco.bregman.objective import Problem, Sums
 from recco.compute.arrays import Floats, Ints
-from recco.compute.kernels import kernel
+from recco.compute.kernels import inner_kernel, kernel
 
 NEWTON_STEPS = 2
 """No step can raise the objective, so a few will do: the next sweep carries on."""
@@ -72,21 +72,25 @@ def refit_rows(
     relabel: bool,
     labels: Ints,
     effects: Floats,
-) -> tuple[Floats, Floats, Floats]:
+    block_sums: Floats,
+) -> float:
     """Give each row its best cluster and effect, in place, from bare sums by (groups, rows).
 
-    This is `steps.refit_axis` for the two compiled divergences in schemes 1 to 3. It returns the
-    bare sums of the blocks, less the loss that the rows had already. Rows are the inner loop
-    throughout, because there are too few clusters to fill a vector register.
+    This is `steps.refit_axis` for the two compiled divergences in schemes 1 to 3. It writes the
+    blocks' bare slope and curvature to `block_sums`, which is (clusters, groups, 2), and returns
+    the loss that the effects add. Rows are the inner loop throughout, because there are too few
+    clusters to fill a vector register.
     """
     n_groups, n_rows = slope.shape
-    row_slope, row_curvature = np.zeros(n_rows), np.zeros(n_rows)
+    row_slope, row_curvature, least = np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows)
+    incumbents = np.zeros(n_rows)
+    for row in range(n_rows):  # `copy` and `full` would each lengthen the compiling
+        incumbents[row], least[row] = labels[row], np.inf
     for group in range(n_groups):
         for row in range(n_rows):
             row_slope[row] += slope[group, row]
             row_curvature[row] += curvature[group, row]
 
-    incumbents, least = labels.copy(), np.full(n_rows, np.inf)
     for cluster in range(len(blocks)):
         costs, fitted, offered = np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows)
         for group in range(n_groups):
@@ -115,20 +119,20 @@ def refit_rows(
             effects[row] = offered[row] if wins else effects[row]
             least[row] = costs[row] if wins else least[row]
 
-    block_loss = np.zeros(len(blocks))
-    block_slope, block_curvature = np.zeros(blocks.shape), np.zeros(blocks.shape)
+    loss = 0.0
+    block_sums.fill(0)
     for row in range(n_rows):
         label = np.uint32(labels[row])
         value, bend = _value_and_bend(effects[row], multiplicative)
         rise, growth = (value - 1, value) if multiplicative else (value, 1.0)
-        block_loss[label] += row_slope[row] * effects[row] + row_curvature[row] * bend
+        loss += row_slope[row] * effects[row] + row_curvature[row] * bend
         for group in range(n_groups):
-            block_slope[label, group] += slope[group, row] + curvature[group, row] * rise
-            block_curvature[label, group] += curvature[group, row] * growth
-    return block_loss, block_slope, block_curvature
+            block_sums[label, group, 0] += slope[group, row] + curvature[group, row] * rise
+            block_sums[label, group, 1] += curvature[group, row] * growth
+    return loss
 
 
-@kernel
+@inner_kernel
 def _value_and_bend(term: float, multiplicative: bool) -> tuple[float, float]:
     """A term as a factor or an addend, and its loss beyond the tangent per unit of curvature."""
     if multiplicative:
@@ -145,7 +149,7 @@ def _log_ratios(observed: Floats, fitted: Floats, excess: Floats, ridge: float) 
     return shifts
 
 
-@kernel
+@inner_kernel
 def _log_ratio(observed: float, fitted: float, excess: float, ridge: float) -> float:
     """Solve fitted * e^shift - observed + ridge * (excess + shift) = 0."""
     if fitted <= 0:

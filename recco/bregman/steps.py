@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from recco.bregman import fused
 from recco.bregman.data.cells import Cells, Refit
+from recco.bregman.data.matrices import TripleCells
 from recco.bregman.model import Axis, Model
 from recco.bregman.objective import BareSums, Sums, added
 from recco.bregman.shifts import MAX_LOG_FACTOR, best_shifts, refit_rows
@@ -26,6 +28,8 @@ CANDIDATES_PER_JOB = 2**18
 
 def sweep(cells: Cells, model: Model, relabelled: Collection[int] = ()) -> tuple[Model, float]:
     """Refit each axis in turn, and the blocks after each. Return the model and its objective."""
+    if isinstance(cells, TripleCells) and fused.suits(cells, model):
+        return fused.fused_sweep(cells, model, relabelled)
     with np.errstate(all="ignore"):  # a trial step may overflow, and is then refused
         for axis in range(len(model.axes)):
             model = centre(model, axis)
@@ -201,18 +205,21 @@ def _refit_compiled(bare: BareSums, model: Model, axis: int, relabel: bool) -> R
     labels, effects, details = model.axes[axis]
     own = Axis(labels.copy(), np.zeros_like(effects), details)
 
-    def refit(rows: slice) -> tuple[Floats, Floats, Floats]:
+    def refit(rows: slice) -> tuple[Any, Floats]:
         slope, curvature = (np.ascontiguousarray(table[rows].T) for table in bare[1:])
-        return refit_rows(
+        block_sums = np.empty((*blocks.shape, 2))
+        loss = refit_rows(
             slope, curvature, blocks, problem.effect_ridges[axis],
             problem.is_multiplicative, problem.scheme.has_effects, relabel,
-            own.labels[rows], own.effects[rows],
+            own.labels[rows], own.effects[rows], block_sums,
         )  # fmt: skip
+        return loss, block_sums
 
     size = max(CANDIDATES_PER_JOB // blocks.size, 256)
     jobs = [slice(first, first + size) for first in range(0, len(labels), size)]
-    loss, slope, curvature = added(parallel_map(refit, jobs))
-    return Refit(own, BareSums(loss + bare.loss.sum() / len(blocks), slope, curvature))
+    loss, block_sums = added(parallel_map(refit, jobs))
+    losses = np.full(len(blocks), (loss + bare.loss.sum()) / len(blocks))  # only their total counts
+    return Refit(own, BareSums(losses, block_sums[..., 0], block_sums[..., 1]))
 
 
 def _enter_domain(sums_of: Profile, model: Model, own: Axis) -> None:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from recco.compute.arrays import Bools, Floats, Ints, Seed, generator
 from recco.errors import ReccoError, check_count
-from recco.io.limits import MAX_DENSE_CELLS, check_dense, check_size
+from recco.limits import MAX_DENSE_CELLS, check_dense, check_size
 
 Matrix: TypeAlias = Floats | sparse.csr_array
 """A checked input: float64, and either dense or CSR with sorted cells, none twice."""

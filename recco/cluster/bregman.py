@@ -15,7 +15,7 @@ from recco.cluster.inputs import matrix_cells
 from recco.cluster.units import Units
 from recco.compute.arrays import Bools, Floats, Ints, Seed, generator
 from recco.errors import check_choice, check_count, warn
-from recco.io.limits import check_dense
+from recco.limits import check_dense
 from recco.progress import task
 
 

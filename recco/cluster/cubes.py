@@ -15,8 +15,8 @@ from recco.cluster.bregman import average_blanks, run_engine
 from recco.cluster.inputs import check_values, check_weights
 from recco.compute.arrays import UNKNOWN, Floats, Ints, Seed, generator
 from recco.errors import ReccoError
-from recco.io.limits import check_dense
-from recco.ratings.ids import Ids
+from recco.limits import check_dense
+from recco.tables.ids import Ids
 
 
 class CubeCoclustering(BaseEstimator):

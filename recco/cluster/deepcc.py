@@ -19,7 +19,7 @@ from recco.compute.threads import thread_count, use_threads
 from recco.deep.coclustering.presets import PRESETS, choose_preset
 from recco.deep.coclustering.starts import image_start, text_start
 from recco.errors import ReccoError, check_choice, check_count, check_number, require, warn
-from recco.io.limits import check_size
+from recco.limits import check_size
 from recco.progress import task
 
 DEFAULT_STEPS = {"working": 60, "paper": 3000}

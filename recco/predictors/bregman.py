@@ -18,7 +18,7 @@ from recco.bregman.tuning import SEARCH_CELLS, Given, choose_hyperparameters
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, Seed, generator
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_count, check_number
-from recco.io.limits import MAX_CLUSTERS
+from recco.limits import MAX_CLUSTERS
 from recco.predictors.base import Predictor, Side
 from recco.progress import task
 from recco.ratings import Ratings, Scale

@@ -15,6 +15,7 @@ from recco.bregman.data.cells import BATCH, Entries, Guess, MatrixCells
 from recco.bregman.model import Model
 from recco.bregman.objective import BareSums, Summary
 from recco.compute.arrays import Floats, Ints
+from recco.compute.ragged import starts_of
 from recco.compute.threads import Result, parallel_map, row_chunks
 from recco.compute.triples import Triples
 
@@ -70,13 +71,17 @@ class TripleCells(MatrixCells):
         other_labels, n_groups = model.labels[1 - axis], model.blocks.shape[1 - axis]
         if model.problem.scheme.has_details:
             # Candidates are compared by each index's own loss, which only a gather gives.
-            cells = self._transposed if axis else self
+            cells = self.transposed if axis else self
             return cells.gather(model.labels[axis], other_labels, fields, n_groups)
         if axis == 1:
             return self.scatter(other_labels, fields[0], n_groups)
-        if self.n_stored <= MAX_COPIED and self.shape[0] * n_groups <= CACHED_SUMS:
-            return self._transposed.scatter(other_labels, fields[0], n_groups)
+        if self.scatters_to_rows(n_groups):
+            return self.transposed.scatter(other_labels, fields[0], n_groups)
         return self.gather(np.zeros(self.shape[0], np.int32), other_labels, fields, n_groups)
+
+    def scatters_to_rows(self, n_groups: int) -> bool:
+        """Whether the rows' sums are best found by a scatter over the transposed cells."""
+        return self.n_stored <= MAX_COPIED and self.shape[0] * n_groups <= CACHED_SUMS
 
     def residual_products(
         self, guess: Guess, vectors: Floats, row_scales: Floats
@@ -89,7 +94,7 @@ class TripleCells(MatrixCells):
                 guess.rows[rows], guess.columns, guess.shifts, row_scales[rows], four, left,
             )  # fmt: skip
 
-        chunks = self._chunks(4 * self.shape[1])
+        chunks = self.chunks(4 * self.shape[1])
         n_vectors = vectors.shape[1]
         padded = np.zeros((len(vectors), n_vectors + -n_vectors % 4))
         padded[:, :n_vectors] = vectors
@@ -110,7 +115,7 @@ class TripleCells(MatrixCells):
 
         n_rows = self.shape[0]
         sums = BareSums(np.zeros(n_rows), *np.zeros((2, n_rows, n_groups)))
-        parallel_map(run, self._chunks(0))
+        parallel_map(run, self.chunks(0))
         return sums
 
     def scatter(self, row_labels: Ints, fields: Floats, n_groups: int) -> BareSums:
@@ -118,17 +123,27 @@ class TripleCells(MatrixCells):
 
         def run(number: int) -> float:
             rows = chunks[number]
-            return passes.scatter(*self.arrays(rows), row_labels[rows], fields[rows], sums[number])
+            by_row = totals[rows], row_labels[rows], fields[rows]
+            return passes.scatter(*self.arrays(rows), *by_row, 0, sums[number])
 
-        n_columns = self.shape[1]
-        chunks = self._chunks(2 * n_groups * n_columns)
+        n_columns, totals = self.shape[1], self.row_totals
+        chunks = self.chunks(2 * n_groups * n_columns)
         sums = np.empty((len(chunks), n_groups, n_columns, 2))
         loss = sum(parallel_map(run, range(len(chunks))))
-        return BareSums(np.full(n_columns, loss / n_columns), *passes.merge(sums))
+        slope, curvature = passes.merge(sums, 0, n_columns)
+        return BareSums(np.full(n_columns, loss / n_columns), slope.T, curvature.T)
 
-    def _chunks(self, n_outputs: int) -> list[slice]:
-        """Ranges of rows, each worth the `n_outputs` numbers that it hands back."""
-        size = max(CHUNK, 4 * n_outputs, len(self.triples) // MAX_CHUNKS)
+    @cached_property
+    def row_totals(self) -> Floats:
+        return passes.row_totals(self._narrow.starts, self._narrow.values, self._narrow.weights)
+
+    @cached_property
+    def transposed(self) -> TripleCells:
+        return TripleCells(self._narrow.transposed)
+
+    def chunks(self, n_outputs: int, n_cells: int = 0) -> list[slice]:
+        """Ranges of rows with `n_cells` or more, each worth the `n_outputs` sums that it fills."""
+        size = max(CHUNK, n_cells, 4 * n_outputs, len(self.triples) // MAX_CHUNKS)
         if size not in self._cuts:
             self._cuts[size] = [slice(*rows) for rows in row_chunks(self.triples.starts, size)]
         return self._cuts[size]
@@ -145,10 +160,6 @@ class TripleCells(MatrixCells):
             values = triples.values.astype(np.float32, copy=False)
         is_exact = values is triples.values or np.array_equal(values, triples.values)
         return triples.with_values(values) if is_exact else triples
-
-    @cached_property
-    def _transposed(self) -> TripleCells:
-        return TripleCells(self._narrow.transposed)
 
     def _at(self, cells: slice) -> tuple[Floats, Floats | None]:
         weights = self.triples.weights
@@ -212,7 +223,7 @@ def dense_cells(values: Floats, weights: Floats | None = None) -> TripleCells:
     if weights is not None:
         observed &= weights > 0
         weights = np.asarray(weights[observed], np.float64)
-    starts = np.concatenate([[0], np.cumsum(observed.sum(1))])
+    starts = starts_of(observed.sum(1))
     columns = np.broadcast_to(np.arange(values.shape[1], dtype=np.int32), values.shape)[observed]
     kept = np.asarray(values[observed], np.float64)
     return TripleCells(Triples(starts, columns, kept, weights, values.shape[1]))

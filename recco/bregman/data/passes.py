@@ -71,40 +71,59 @@ def scatter(
     columns: Ints,
     values: Floats,
     weights: Floats | None,
+    totals: Floats,
     row_labels: Ints,
     fields: Floats,
+    first_cluster: int,
     sums: Floats,
 ) -> float:
     """Write each column's slope and curvature by row cluster to `sums`; return the whole loss.
 
-    `fields` is (rows, 4) and `sums` is (row clusters, columns, 2).
+    `totals` is from `row_totals`, `fields` is (rows, 4) and `sums` is (row clusters, columns, 2).
+    It may hold only some clusters, from `first_cluster` on. Rows of the others are skipped.
     """
     loss = 0.0
     sums.fill(0)
     for row in range(len(row_labels)):
-        own = sums[row_labels[row]]
+        cluster = np.uint64(row_labels[row] - first_cluster)
+        if cluster >= np.uint64(len(sums)):  # unsigned, so those before the first are too
+            continue
+        offset = cluster * np.uint64(sums.shape[1])
         mean, variance = fields[row, MEAN], fields[row, VARIANCE]
-        mass, total = 0.0, 0.0
         for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            column, value = np.uint32(columns[cell]), values[cell]
             weight = 1.0 if weights is None else weights[cell]
-            _add_pair(own, column, weight * (mean - value), weight * variance)
-            mass += weight
-            total += weight * value
-        loss += mass * fields[row, LOSS] - total * fields[row, TERM]
+            place = offset + np.uint32(columns[cell])
+            _add_pair(sums, place, weight * (mean - values[cell]), weight * variance)
+        loss += totals[row, 0] * fields[row, LOSS] - totals[row, 1] * fields[row, TERM]
     return loss
 
 
 @kernel
-def merge(sums: Floats) -> tuple[Floats, Floats]:
-    """Add up the `sums` of several scatters, as slope and curvature by column and group."""
-    pairs = sums.reshape(len(sums), -1)
-    slope, curvature = np.zeros(pairs.shape[1] // 2), np.zeros(pairs.shape[1] // 2)
-    for chunk in range(len(pairs)):
-        for place in range(len(slope)):
-            slope[place] += pairs[chunk, 2 * place]
-            curvature[place] += pairs[chunk, 2 * place + 1]
-    return slope.reshape(sums.shape[1:3]).T, curvature.reshape(sums.shape[1:3]).T
+def row_totals(starts: Ints, values: Floats, weights: Floats | None) -> Floats:
+    """Each row's sums of w and of w z. Adding them up in every scatter would slow it by a third."""
+    totals = np.empty((len(starts) - 1, 2))
+    for row in range(len(totals)):
+        mass, total = 0.0, 0.0
+        for cell in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            weight = 1.0 if weights is None else weights[cell]
+            mass += weight
+            total += weight * values[cell]
+        totals[row, 0], totals[row, 1] = mass, total
+    return totals
+
+
+@kernel
+def merge(sums: Floats, first: int, stop: int) -> tuple[Floats, Floats]:
+    """Add up the `sums` of several scatters, as slope and curvature by (groups, some columns)."""
+    n_chunks, n_groups = sums.shape[:2]
+    slope, curvature = np.zeros((n_groups, stop - first)), np.zeros((n_groups, stop - first))
+    for group in range(n_groups):
+        for chunk in range(n_chunks):
+            pairs = sums[chunk, group].reshape(-1)[2 * first : 2 * stop]
+            for column in range(stop - first):
+                slope[group, column] += pairs[2 * column]
+                curvature[group, column] += pairs[2 * column + 1]
+    return slope, curvature
 
 
 @kernel

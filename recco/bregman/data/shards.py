@@ -115,10 +115,4 @@ def _take_rows(rows: Ints, cells: TripleCells) -> Triples:
 
 
 def _on_joined_triples(function: Callable[[Triples], Result], parts: list[Triples]) -> Result:
-    counts, columns, values = _stacked([(part.counts, part.columns, part.values) for part in parts])
-    is_weighted = any(part.weights is not None for part in parts)
-    weights = np.concatenate([part.measure for part in parts]) if is_weighted else None
-    timed = [part.times for part in parts if part.times is not None]
-    times = np.concatenate(timed) if len(timed) == len(parts) else None
-    starts = np.concatenate([[0], np.cumsum(counts)])
-    return function(Triples(starts, columns, values, weights, parts[0].n_columns, times))
+    return function(Triples.stacked(parts))
