@@ -76,8 +76,8 @@ class Succession:
         if n_shared < min(FEWEST_SHARED_ITEMS, len(previous.item_ids)):
             raise ReccoError(
                 "The previous segmentation knows next to none of this log's items: it has "
-                f"{previous.item_ids.model()}, and the log has "
-                f"{self.model.log.item_ids.model()}. Check that the catalogue is the same."
+                f"{previous.item_ids.sample()}, and the log has "
+                f"{self.model.log.item_ids.sample()}. Check that the catalogue is the same."
             )
         known = previous.known_cells(self.train, self.model.log.item_ids)
         users = previous.parameters.regions.clusters(previous.posterior(known).means)
