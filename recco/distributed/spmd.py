@@ -16,10 +16,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import cloudpickle
 import distributed
 from dask.delayed import delayed
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
+from distributed.protocol.pickle import dumps
 
 from recco import progress
 from recco.compute.communicator import Communicator
@@ -88,7 +88,7 @@ def run_on_shards(
     >>> run_on_shards(lambda value, shards: shards.sum(value), [delayed(1), delayed(2)])
     [3, 3]
     """
-    pickled, shards = cloudpickle.dumps(program), keep(shards)
+    pickled, shards = dumps(program), keep(shards)
     if distributed.futures_of(shards):
         with closing(_Run(pickled, shards)) as run:
             return run.until_done(collect)
@@ -256,20 +256,20 @@ class _Relay:
 
     def take(self, event: Event) -> None:
         self._counts[event.kind] += 1
-        match event.kind, *event.details:
-            case ["lost"]:
+        match event.kind, event.details:
+            case "lost", _:
                 raise ShardLost
-            case "open", number, description, total:
+            case "open", (number, description, total):
                 stack = ExitStack()
                 self._open[number] = stack, stack.enter_context(progress.task(description, total))
-            case "step", number, n_bytes:
+            case "step", (number, n_bytes):
                 self._open[number][1]()
                 self.traffic.steps.append(n_bytes)
-            case "close", number:
+            case "close", (number,):
                 self._open.pop(number)[0].close()
-            case "warning", message, category:
+            case "warning", (message, category):
                 self._warned[message, category] = None
-            case "end", messages, checkpoints:
+            case "end", (messages, checkpoints):
                 self.traffic.messages += messages
                 self.traffic.checkpoints += checkpoints
 

@@ -18,7 +18,7 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 import distributed
-from distributed.protocol import to_serialize
+from distributed.protocol.serialize import to_serialize
 
 from recco.distributed.checkpoints import Keeper, Stamp, Vault
 from recco.distributed.messages import Mailbox, Message, ShardLost, Stopped
@@ -262,7 +262,8 @@ class _Shard:
         yield advance
         self._report("close", number)
 
-    def _report_warning(self, message: Warning | str, category: type[Warning], *_: Any) -> None:
+    def _report_warning(self, *fields: Any, **_: Any) -> None:
+        message, category = fields[:2]
         self._report("warning", str(message), pickle.dumps(category))
 
 

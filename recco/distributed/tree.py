@@ -140,7 +140,7 @@ class TreeCommunicator(Communicator):
             del value
             message = self._links.receive(self._parent, self.index)
             self._send(self._children, message)
-            return message.unpack()  # type: ignore[no-any-return]
+            return message.unpack()
         finally:
             self._in_use.release()
 
