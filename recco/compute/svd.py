@@ -9,6 +9,7 @@ from recco.compute.arrays import Floats
 from recco.compute.communicator import ALONE, Communicator
 
 OVERSAMPLING = 12
+ROWS_PER_BLOCK = 4096
 
 
 def truncated_svd(
@@ -29,10 +30,16 @@ def truncated_svd(
     return left[:, :rank], strengths[:rank], right @ rotation[:, :rank]
 
 
-def product_svd(
+def product_svd(left: Floats, right: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
+    """The truncated SVD of `left @ right.T`, without forming it."""
+    to_left, strengths, to_right = product_rotations(left, right, rank)
+    return left @ to_left, strengths, right @ to_right
+
+
+def product_rotations(
     left: Floats, right: Floats, rank: int, shards: Communicator = ALONE
 ) -> tuple[Floats, Floats, Floats]:
-    """The truncated SVD of `left @ right.T`, without forming it. `left` may lie on `shards`."""
+    """(A, s, B), where `product_svd` is (left @ A, s, right @ B). `left` may lie on `shards`."""
 
     def rotations(left_gram: Floats) -> tuple[Floats, Floats, Floats]:
         left_lengths, left_axes = _gram_roots(left_gram)
@@ -43,13 +50,17 @@ def product_svd(
         to_right = (right_axes / right_lengths) @ right_turn[:rank].T
         return to_left.astype(left.dtype), strengths[:rank], to_right.astype(right.dtype)
 
-    to_left, strengths, to_right = shards.reduce(left.T @ left, rotations)
-    return left @ to_left, strengths, right @ to_right
+    return shards.reduce(left.T @ left, rotations)
+
+
+def row_blocks(n_rows: int) -> list[slice]:
+    """Pieces of a tall matrix whose temporary copies stay in the cache."""
+    return [slice(n, n + ROWS_PER_BLOCK) for n in range(0, n_rows or 1, ROWS_PER_BLOCK)]
 
 
 def exact_gram(tall: Floats) -> Floats:
     """`tall.T @ tall` in double precision, without a double-precision copy of all of `tall`."""
-    blocks = (tall[n : n + 2**16].astype(np.float64) for n in range(0, len(tall) or 1, 2**16))
+    blocks = (tall[rows].astype(np.float64) for rows in row_blocks(len(tall)))
     return reduce(np.add, (block.T @ block for block in blocks))
 
 

@@ -29,6 +29,13 @@ def copy_scaled(source: Floats, row: int, factor: float, target: Floats, target_
 
 
 @inner_kernel
+def clear(matrix: Floats, n_rows: int) -> None:
+    for row in range(n_rows):
+        for block in range(0, matrix.shape[1], N_LANES):
+            store(matrix, row, block, splat(0))
+
+
+@inner_kernel
 def add_gram(design: Floats, size: int, gram: Floats) -> None:
     """Add `design.T @ design` to the upper triangle of `gram[:size, : size + 1]`.
 

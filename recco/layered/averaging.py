@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from recco.compute.arrays import Floats
-from recco.compute.svd import product_svd
+from recco.compute.svd import product_rotations, row_blocks
 from recco.compute.threads import together
 from recco.layered.cold_start import Estimates, affinities
 from recco.layered.gibbs import Chain, Side
@@ -31,10 +31,16 @@ class Averager:
         ratings, self.shards = chain.log.categories, chain.log.shards
         self.cells, n_ratings = (ratings, ratings.transposed), self.shards.sum(len(ratings))
         self.n_draws = self.n_pending = 0
-        self.trait_sums = [np.zeros(side.state.traits.shape, np.float32) for side in self.sides]
-        width = chain.settings.rank + N_CLUSTERS * chain.settings.n_coclusterings
-        self.pending = [np.zeros((len(side.counts), width), np.float32) for side in self.sides]
-        self.factors = [pending[:, :0] for pending in self.pending]
+        settings = chain.settings
+        self.trait_sums = [
+            np.zeros((len(traits), traits.shape[1] - settings.rank), np.float32)
+            for traits in (side.state.traits for side in self.sides)
+        ]
+        """Of the offsets, the noise and the log gaps."""
+        self.kept_rank = settings.stored_rank + min(SPARE_RANK, settings.stored_rank // 4)
+        width = self.kept_rank + settings.rank + N_CLUSTERS * settings.n_coclusterings
+        self.factors = [np.zeros((len(side.counts), width), np.float32) for side in self.sides]
+        """The earlier windows' factors, times `roots`; then the sum of this window's draws."""
         # Rows count by their ratings, so that the truncation is best where predictions are asked.
         self.shares = [(side.counts / n_ratings).astype(np.float32) for side in self.sides]
         self.roots = [
@@ -64,31 +70,27 @@ class Averager:
             self._fold_window()
 
     def estimates(self) -> list[Estimates]:
-        """For the users, and for the items."""
+        """For the users, and for the items. This uses up the sums."""
         if self.n_pending:
             self._fold_window()
-        rank = self.chain.settings.rank
-        factors = [
-            f / roots / self.n_draws**0.5 for f, roots in zip(self.factors, self.roots, strict=True)
-        ]
+        factors = [table[:, : self.kept_rank] for table in self.factors]
         offsets = [sums[:, 0] / self.n_draws for sums in self.trait_sums]
+        for table, roots in zip(factors, self.roots, strict=True):
+            table /= roots * np.float32(self.n_draws**0.5)
         for own, other in ((0, 1), (1, 0)):  # move the factors' main effects into the offsets
             centre = self.sides[own].split.rows.sum(self.shares[own] @ factors[own])
             factors[own] -= centre
             offsets[other] += factors[other] @ centre
-        left, strengths, right = product_svd(
-            factors[0] * self.roots[0],
-            factors[1] * self.roots[1],
-            self.chain.settings.stored_rank,
-            self.shards,
-        )
+        for table, roots in zip(factors, self.roots, strict=True):
+            table *= roots
+        rank = self._truncate(factors, self.chain.settings.stored_rank)
         factors = [
-            axes * np.sqrt(strengths, dtype=np.float32) / roots
-            for axes, roots in zip((left, right), self.roots, strict=True)
+            table[:, :rank] / roots for table, roots in zip(factors, self.roots, strict=True)
         ]
+        self.factors.clear()
         results = []
         for n, (side, terms) in enumerate(zip(self.sides, self._variance_terms(), strict=True)):
-            rest = self.trait_sums[n][:, rank + 1 :] / self.n_draws
+            rest = self.trait_sums[n][:, 1:] / self.n_draws
             profiles = Profiles(
                 offsets=offsets[n],
                 factors=factors[n],
@@ -117,10 +119,10 @@ class Averager:
     def _add_side(self, side: int, effects: Floats) -> None:
         """Conditional means stand in for draws, as they have less noise."""
         state, rank = self.sides[side].state, self.chain.settings.rank
-        sums, pending = self.trait_sums[side], self.pending[side]
+        sums, pending = self.trait_sums[side], self.factors[side][:, self.kept_rank :]
         sums[:, 0] += state.expected[:, 0]
-        sums[:, rank + 1] += 1 / state.root_precision  # a mean log would understate the noise
-        sums[:, rank + 2 :] += state.traits[:, rank + 2 :]
+        sums[:, 1] += 1 / state.root_precision  # a mean log would understate the noise
+        sums[:, 2:] += state.traits[:, rank + 2 :]
         pending[:, :rank] += state.expected[:, 1:]
         if len(effects):
             places = state.labels + N_CLUSTERS * np.arange(len(effects))
@@ -135,17 +137,20 @@ class Averager:
         self.probe_moments += [scores, scores**2]
 
     def _fold_window(self) -> None:
-        users, items = [
-            np.hstack([factors, pending * roots / self.n_pending**0.5])
-            for factors, pending, roots in zip(self.factors, self.pending, self.roots, strict=True)
-        ]
-        spare = min(SPARE_RANK, self.chain.settings.stored_rank // 4)
-        left, strengths, right = product_svd(
-            users, items, self.chain.settings.stored_rank + spare, self.shards
-        )
-        self.factors = [axes * np.sqrt(strengths, dtype=np.float32) for axes in (left, right)]
-        self.pending = [np.zeros_like(pending) for pending in self.pending]
+        for table, roots in zip(self.factors, self.roots, strict=True):
+            table[:, self.kept_rank :] *= roots / np.float32(self.n_pending**0.5)
+        self._truncate(self.factors, self.kept_rank)
         self.n_pending = 0
+
+    def _truncate(self, factors: list[Floats], rank: int) -> int:
+        """In place, keep the best part of the two tables' product. Returns its rank."""
+        to_users, strengths, to_items = product_rotations(factors[0], factors[1], rank, self.shards)
+        for table, rotation in zip(factors, (to_users, to_items), strict=True):
+            balanced = rotation * np.sqrt(strengths, dtype=np.float32)
+            for rows in row_blocks(len(table)):
+                table[rows, : len(strengths)] = table[rows] @ balanced
+            table[:, len(strengths) :] = 0
+        return len(strengths)
 
     def _variance_terms(self) -> list[Floats]:
         """Fit the variance of the probes' scores as a user's term plus an item's."""

@@ -1,83 +1,106 @@
-"""One row's part in the co-cluster terms, each a 4 x 4 co-clustering with a table of effects."""
+"""The co-cluster terms, each a 4 x 4 co-clustering with a table of effects.
+
+A row's draws read the upper triangle of its Gram matrix. Its last terms are the partner's clusters,
+and then the residual, which is number `target`.
+"""
 
 import math
 
 import numpy as np
 from numpy.random import Generator
+from scipy import linalg
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.kernels import inner_kernel
 from recco.layered.conditionals import conditional_prior, draw_label
-from recco.layered.workspace import N_CLUSTERS, Row, Traits
+from recco.layered.workspace import N_CLUSTERS, Traits
+
+TABLE_SHAPE, TABLE_RATE = 2, 0.04
+"""Of the Gamma prior on the precision of effects: each is about a seventh of the noise."""
 
 
 @inner_kernel
 def redraw_labels(
-    row: Row,
+    gram: Floats,
+    target: int,
+    noise_precision: float,
     labels: Ints,
     logits: Floats,
     tables: Floats,
     traits: Traits,
-    noise_precision: float,
     totals: Floats,
     rng: Generator,
 ) -> None:
     """Redraw a row's label in each co-clustering with its offset integrated out; then that."""
     centre, strength = conditional_prior(traits, 0)
+    offset, sums, weights = traits.values[0], totals[0], totals[1]
     for layer in range(len(tables)):
-        table, old = tables[layer], labels[layer]
-        total_by_cluster(row, layer, noise_precision, table[old], traits.values[0] - centre, totals)
-        new = draw_label(table, totals[0], totals[1], logits[layer], strength, totals[2], rng)
-        if new != old:
-            labels[layer] = new
-            for cluster in range(N_CLUSTERS):
-                totals[2, cluster] = table[old, cluster] - table[new, cluster]
-            add_effects(row.residuals, row.clusters[layer], totals[2])
-    # The caller's residuals + low_rank do not depend on the offset, so neither needs an update.
-    traits.values[0] = draw_offset(totals, tables[-1, labels[-1]], centre, strength, rng)
+        table, old, first = (
+            tables[layer],
+            labels[layer],
+            target - N_CLUSTERS * (len(tables) - layer),
+        )
+        for cluster in range(N_CLUSTERS):
+            term, effect = first + cluster, table[old, cluster] + offset - centre
+            weights[cluster] = noise_precision * gram[term, term]
+            sums[cluster] = noise_precision * gram[term, target] + effect * weights[cluster]
+        labels[layer] = new = draw_label(
+            table, sums, weights, logits[layer], strength, totals[2], rng
+        )
+        for cluster in range(N_CLUSTERS if new != old else 0):
+            _add_to_score(gram, target, first + cluster, table[new, cluster] - table[old, cluster])
+    pull = noise_precision * gram[0, target] + strength * (centre - offset)
+    strength += noise_precision * gram[0, 0]
+    change = pull / strength + rng.standard_normal() / math.sqrt(strength)
+    traits.values[0] += change
+    _add_to_score(gram, target, 0, change)
 
 
 @inner_kernel
-def draw_offset(
-    totals: Floats, effects: Floats, centre: float, strength: float, rng: Generator
-) -> float:
-    """Given one co-clustering's `totals` and the `effects` that the row has drawn in it."""
-    surplus = 0.0
-    for cluster in range(N_CLUSTERS):
-        surplus += totals[0, cluster] - effects[cluster] * totals[1, cluster]
-        strength += totals[1, cluster]
-    return centre + surplus / strength + rng.standard_normal() / math.sqrt(strength)
-
-
-@inner_kernel
-def total_by_cluster(
-    row: Row, layer: int, noise_precision: float, effects: Floats, shift: float, totals: Floats
+def add_table_equations(
+    gram: Floats,
+    target: int,
+    noise_precision: float,
+    labels: Ints,
+    change: Floats,
+    equations: Floats,
 ) -> None:
-    """By the other side's cluster: the sum of residual + effect + shift, and the weight."""
-    residuals, roots, clusters = row.residuals, row.roots, row.clusters[layer]
-    sum_0 = sum_1 = sum_2 = sum_3 = weight_0 = weight_1 = weight_2 = weight_3 = zero = np.float32(0)
-    for cell in range(len(residuals)):
-        cluster, weight = clusters[cell], roots[cell] * roots[cell]
-        value = weight * residuals[cell]
-        sum_0 += value if cluster == 0 else zero
-        sum_1 += value if cluster == 1 else zero
-        sum_2 += value if cluster == 2 else zero
-        sum_3 += value if cluster == 3 else zero
-        weight_0 += weight if cluster == 0 else zero
-        weight_1 += weight if cluster == 1 else zero
-        weight_2 += weight if cluster == 2 else zero
-        weight_3 += weight if cluster == 3 else zero
-    sums, weights = (sum_0, sum_1, sum_2, sum_3), (weight_0, weight_1, weight_2, weight_3)
-    for n in range(N_CLUSTERS):
-        totals[0, n] = noise_precision * (sums[n] + (effects[n] + shift) * weights[n])
-        totals[1, n] = noise_precision * weights[n]
+    """Add a row's part in the normal equations [A, y] for a step in all the tables' effects.
+
+    The row's offset and factors have moved by `change` since its Gram matrix was made.
+    """
+    size = target - N_CLUSTERS * len(labels)
+    for a in range(size, target):
+        cross, effect = gram[a, target], _effect(a - size, labels)
+        for trait in range(size):
+            cross -= change[trait] * gram[trait, a]
+        equations[effect, -1] += noise_precision * cross
+        for b in range(size, target):
+            product = gram[min(a, b), max(a, b)]
+            equations[effect, _effect(b - size, labels)] += noise_precision * product
+
+
+def draw_tables(tables: Floats, equations: Floats, rng: Generator) -> Floats:
+    """Draw each table's precision, and then all the effects together."""
+    n_effects, squares = N_CLUSTERS**2, (tables**2).sum(axis=(1, 2))
+    prior = rng.gamma(TABLE_SHAPE + n_effects / 2, 1 / (TABLE_RATE + squares / 2)).repeat(n_effects)
+    # Rounding in the rows' sums must not pass for knowledge of what only the prior pins down.
+    gains, axes = linalg.eigh(equations[:, :-1], np.diag(prior))
+    precisions = 1 + gains.clip(min=0)
+    pull = axes.T @ (equations[:, -1] - prior * tables.ravel())
+    step = (pull + np.sqrt(precisions) * rng.standard_normal(len(pull))) / precisions
+    return tables + (axes @ step).reshape(tables.shape)
 
 
 @inner_kernel
-def add_effects(values: Floats, clusters: Ints, effects: Floats) -> None:
-    """`values += effects[clusters]`, as choices between registers so that it vectorises."""
-    a, b, c, d = effects[0], effects[1], effects[2], effects[3]
-    for cell in range(len(values)):
-        low = b if clusters[cell] & 1 else a
-        high = d if clusters[cell] & 1 else c
-        values[cell] += high if clusters[cell] & 2 else low
+def _effect(term: int, labels: Ints) -> int:
+    """Which of all the tables' effects a row gets from one of its cluster terms."""
+    layer, cluster = divmod(term, N_CLUSTERS)
+    return (N_CLUSTERS * layer + labels[layer]) * N_CLUSTERS + cluster
+
+
+@inner_kernel
+def _add_to_score(gram: Floats, target: int, term: int, amount: float) -> None:
+    """Follow a change in one term's coefficient: every term's product with the residual moves."""
+    for other in range(target):
+        gram[other, target] -= amount * gram[min(other, term), max(other, term)]

@@ -114,9 +114,7 @@ def describe_population(
     )
 
 
-def learn_selection(
-    own: Population, other: Population, cells: Triples, shards: Communicator, split: Split
-) -> Population:
+def learn_selection(own: Population, other: Population, cells: Triples, split: Split) -> Population:
     """Learn how far the rows of `cells`, on the other side, differ in the newcomers they choose.
 
     Returns `own` with that shrinkage, and writes the other side's `selections`. `split` says how
@@ -125,7 +123,8 @@ def learn_selection(
     rows = np.arange(cells.n_rows)
     counts, means = _mean_surprises(own, cells, rows, split.ratings)
     # The method of moments, on pairs of ratings by one row.
-    mean_square = shards.variance(own.members.surprises[cells.columns])
+    # Surprises are centred. `own`'s rows lie on the shards that share out the other's ratings.
+    mean_square = split.ratings.mean(own.members.surprises**2, own.members.counts)
     products, n_pairs = split.rows.sum(
         ((counts * (counts * means**2 - mean_square)).sum(), (counts * (counts - 1.0)).sum())
     )

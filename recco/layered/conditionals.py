@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from recco.compute.arrays import Floats
 from recco.compute.kernels import inner_kernel
-from recco.layered.algebra import add_gram, cholesky, copy_scaled
+from recco.layered.algebra import cholesky
 from recco.layered.simd import N_LANES, load, multiply_add, splat, store
 from recco.layered.workspace import Traits
 
@@ -84,63 +84,47 @@ def redraw_noise(traits: Traits, trait: int, count: float, squares: float, rng: 
 
 @inner_kernel
 def draw_linear_traits(
-    design: Floats,
+    gram: Floats,
+    target: int,
     traits: Traits,
     relaxation: float,
     expected: Floats,
     square: Floats,
-    scratch: Floats,
+    change: Floats,
     rng: Generator,
 ) -> None:
     """Redraw a row's offset and factors together, and put their conditional mean in `expected`.
 
-    `design` is [regressors, target, padding], scaled by the root of the other side's precisions.
+    `gram` is that of their regressors and, as term `target`, of the residual. So the regression
+    gives the step from the present values, which is left in `change[0]`. It is over-relaxed (Adler
+    1981): with `relaxation` below 0 it lands across the mean from where it was, which keeps the
+    distribution and explores it faster.
     """
-    write_prior_equations(traits, len(expected), square, scratch)
-    add_gram(design, len(expected), square)
-    draw_from_equations(square, traits, relaxation, expected, scratch, rng)
-
-
-@inner_kernel
-def write_prior_equations(traits: Traits, size: int, square: Floats, scratch: Floats) -> None:
-    """The prior's part of the normal equations [A, y] of `size` traits, given the rest."""
     values, mean, precision = traits
+    size = len(expected)
     variance = np.exp(-values[size])  # the row's own noise: cheaper on the prior than on the data
-    for trait in range(len(values)):
-        scratch[trait] = mean[trait] if trait < size else mean[trait] - values[trait]
-    for a in range(size):
-        copy_scaled(precision, a, variance, square, a)
-    for block in range(0, size, N_LANES):
+    for block in range(0, square.shape[1], N_LANES):
+        for a in range(size):
+            prior = load(precision, a, block)
+            store(square, a, block, multiply_add(splat(variance), prior, load(gram, a, block)))
         pull = splat(0)
         for trait in range(len(values)):
-            pull = multiply_add(splat(scratch[trait]), load(precision, trait, block), pull)
+            gap = splat(mean[trait] - values[trait])
+            pull = multiply_add(gap, load(precision, trait, block), pull)
         store(square, size, block, pull)
     for a in range(size):
-        square[a, size] = variance * square[size, a]
-
-
-@inner_kernel
-def draw_from_equations(
-    square: Floats,
-    traits: Traits,
-    relaxation: float,
-    expected: Floats,
-    scratch: Floats,
-    rng: Generator,
-) -> None:
-    """Draw the offset and the factors from the normal distribution that [A, y] describes.
-
-    The draw is over-relaxed (Adler 1981): with `relaxation` below 0 it lands across the mean from
-    where it was, which keeps the distribution and explores it faster.
-    """
-    values, size = traits.values, len(expected)
+        square[a, size] = variance * square[size, a] + gram[a, target]
     cholesky(square, size)
-    variance = np.exp(-values[size])
+
+    steps, noises = change[0], change[1]
     fresh = np.float32(math.sqrt((1 - relaxation**2) * variance))
     for a in range(size - 1, -1, -1):  # solve Ux = y for the mean and for the noise at once
-        centre, noise = square[a, size], fresh * np.float32(rng.standard_normal())
+        step, noise = square[a, size], fresh * np.float32(rng.standard_normal())
         for b in range(np.uint64(a + 1), np.uint64(size)):
-            centre -= square[a, b] * expected[b]
-            noise -= square[a, b] * scratch[b]
-        expected[a], scratch[a] = centre / square[a, a], noise / square[a, a]
-        values[a] = expected[a] + relaxation * (values[a] - expected[a]) + scratch[a]
+            step -= square[a, b] * steps[b]
+            noise -= square[a, b] * noises[b]
+        steps[a], noises[a] = step / square[a, a], noise / square[a, a]
+    for a in range(size):
+        expected[a] = values[a] + steps[a]
+        steps[a] = np.float32(1 - relaxation) * steps[a] + noises[a]
+        values[a] += steps[a]

@@ -83,8 +83,8 @@ def _posterior(
     users, items = (
         describe_population(*side, rng, split) for side, split in zip(sides, splits, strict=True)
     )
-    users = learn_selection(users, items, categories.transposed, shards, splits[1])
-    items = learn_selection(items, users, categories, shards, splits[0])
+    users = learn_selection(users, items, categories.transposed, splits[1])
+    items = learn_selection(items, users, categories, splits[0])
     posterior = Posterior(
         weight_unit=1.0,
         usual_time_effect=sum(side.levels.usual_effect for side in found),

@@ -16,20 +16,23 @@ from recco.compute.covariates import Covariates
 from recco.compute.threads import row_chunks, together
 from recco.compute.triples import Triples
 from recco.layered.attributes import telling_components
+from recco.layered.coclusters import draw_tables
+from recco.layered.context import Residuals
 from recco.layered.interactions import InteractionTerm
 from recco.layered.item_sums import redraw_items
 from recco.layered.levels import Axis, Levels, time_axes
 from recco.layered.ordinal import LATENT_SPREAD, OrdinalScale
-from recco.layered.priors import LabelPrior, TraitPrior, draw_table
+from recco.layered.priors import LabelPrior, TraitPrior
 from recco.layered.settings import ROW_COST, ChainSettings
 from recco.layered.simd import aligned_zeros
 from recco.layered.sweep import redraw_rows
 from recco.layered.workspace import (
     N_CLUSTERS,
+    PIECE,
+    Context,
     Link,
     Observations,
     Prior,
-    Residuals,
     Scratch,
     State,
     Step,
@@ -109,6 +112,14 @@ class Side:
     def is_drawn_here(self) -> bool:
         return self.split.ratings.index == 0
 
+    @property
+    def context(self) -> Context:
+        nothing, levels, interactions = np.zeros(0, np.float32), self.levels, self.interactions
+        by_node = (
+            (levels.of_ratings, levels.effects) if levels else (np.zeros(0, np.int32), nothing)
+        )
+        return Context(*by_node, interactions.effects if interactions else nothing)
+
     def prior(self, without_factors: bool) -> Prior:
         means, precision = self.trait_prior.means, aligned_zeros(*self.trait_prior.precision.shape)
         precision[:] = self.trait_prior.precision
@@ -124,19 +135,19 @@ class Side:
             self.trait_prior.draw(self.state.traits, self.rng)
             self.label_prior.draw(self.state.labels, self.rng)
 
-    def redraw(self, step: Step, meanwhile: Callable[[], None]) -> Floats:
-        """Redraw every row. Returns this shard's (sums, weights) by block, for the turn's table."""
+    def redraw(self, step: Step, meanwhile: Callable[[], None]) -> list[Floats]:
+        """Redraw every row. The items return the equations for the tables, in parts."""
         if self.split.ratings.n_shards > 1:
             return redraw_items(step, self.split.ratings, self.rng, meanwhile)
 
         def redraw_chunk(first: int, stop: int, stream: Generator) -> Floats:
-            n_ratings, n_terms = self.counts[first:stop].max(), self.state.expected.shape[1] + 1
-            scratch = Scratch.allocate(n_ratings, n_terms, self.state, step.link)
-            return redraw_rows(first, stop, step, scratch, stream)
+            n_ratings = self.counts[first:stop].max() if step.is_users else PIECE
+            scratch = Scratch.allocate(n_ratings, self.state, step.link)
+            redraw_rows(first, stop, step, scratch, stream)
+            return scratch.equations
 
         jobs = zip(self.chunks, self.streams, strict=True)
-        _, *blocks = together(meanwhile, *(partial(redraw_chunk, *rows, s) for rows, s in jobs))
-        return np.sum(blocks, axis=0)
+        return together(meanwhile, *(partial(redraw_chunk, *rows, s) for rows, s in jobs))[1:]
 
     def redraw_context(self, cells: Residuals) -> None:
         if self.interactions:
@@ -159,28 +170,38 @@ class Chain:
         ordinal = log.ordinal
         self.link = Link(ordinal.cutpoints, ordinal.segments, ordinal.fractions, ordinal.anchor)
         self.log, self.settings, self.rng, self.n_sweeps = log, settings, rng, 0
-        if has_context := times is not None or any(log.covariates):
+        self.residuals = np.zeros(len(log.categories), np.float32)
+        if times is not None or any(log.covariates):
             self._add_levels(times)
-        n_ratings = len(log.categories)
-        self.cells = Residuals.around(np.zeros(n_ratings * has_context, np.float32), n_ratings)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Between sweeps, a checkpoint needs only one of the four numbers that a rating has."""
-        return vars(self) | {"cells": self.cells.context}
+        """A sweep begins by drawing the residuals anew, so a checkpoint can do without them."""
+        return vars(self) | {"residuals": len(self.residuals)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.cells = Residuals.around(state["cells"], len(self.log.categories))
+        vars(self).update(state, residuals=np.zeros(state["residuals"], np.float32))
+
+    @property
+    def cells(self) -> Residuals:
+        """As they stand before the items' half of the latest sweep."""
+        roots = self.users.state.root_precision, self.items.state.root_precision
+        return Residuals(self.residuals, self.users.cells, *roots)
 
     def sweep(self) -> None:
-        self._redraw(self.users, self.items, self.tables, self.n_sweeps)
+        users, items = self.users, self.items
+        # A side's priors depend on its rows alone, so they can be drawn during the other's half.
+        users.redraw(self._step(users, items), items.draw_priors if self.n_sweeps else lambda: None)
         # Half way through the burn-in, the draw can tell which attributes matter.
         if self.n_sweeps == int(self.settings.burn_in * self.settings.n_sweeps / 2):
             self._choose_attributes()
         if self.n_sweeps % self.settings.context_period == 0:
-            self.users.redraw_context(self.cells)
-            self.items.redraw_context(self.cells)
-        self._redraw(self.items, self.users, self.tables.transpose(0, 2, 1), self.n_sweeps + 2)
+            users.redraw_context(self.cells)
+            items.redraw_context(self.cells)
+        equations = items.redraw(self._step(items, users), users.draw_priors)
+        if len(tables := self.tables.transpose(0, 2, 1)):
+            tables[:] = self.log.shards.once(
+                lambda: draw_tables(tables, np.sum(equations, axis=0), self.rng)
+            )
         self.n_sweeps += 1
 
     def scores(self, users: Ints, items: Ints) -> Floats:
@@ -193,13 +214,10 @@ class Chain:
 
     def standardised_residuals(self, users: Ints) -> Triples:
         """The current draw's, for some users. They are white noise if the model holds."""
-        latents = replace(self.log.categories, values=self.cells.latents, weights=self.log.weights)
-        cells = latents.take_rows(users)
-        users, items = users[cells.rows], cells.columns
-        root_precision = (
-            self.users.state.root_precision[users] * self.items.state.root_precision[items]
-        )
-        return cells.with_values(root_precision * (cells.values - self.scores(users, items)))
+        residuals = replace(self.log.categories, values=self.residuals, weights=self.log.weights)
+        cells, noises = residuals.take_rows(users), self.cells
+        roots = noises.user_roots[users[cells.rows]] * noises.item_roots[cells.columns]
+        return cells.with_values(roots * cells.values)
 
     def _add_levels(self, times: Floats | None) -> None:
         log = self.log
@@ -228,21 +246,22 @@ class Chain:
                     rows, columns, others, self.cells, self.rng, log.shards
                 )
 
-    def _redraw(self, own: Side, other: Side, tables: Floats, turn: int) -> None:
-        """Redraw one side's rows, then one table."""
-        prior = own.prior(without_factors=self.n_sweeps < self.settings.head_start)
-        # Over-relaxing from the arbitrary start would only swing to its mirror image.
-        relaxation = self.settings.relaxation if self.n_sweeps > 1 else 0.0
-        sides = own.cells, self.cells, own.state, other.state
-        step = Step(*sides, prior, tables.copy(), self.link, turn, relaxation)
-        # The other side's priors depend on its rows alone, so they can be drawn meanwhile.
-        is_drawn = self.n_sweeps > 0 or other is self.users
-        blocks = own.redraw(step, other.draw_priors if is_drawn else lambda: None)
-        if len(tables):
-            table = tables[turn % len(tables)]
-            table[:] = self.log.shards.reduce(
-                blocks, lambda total: draw_table(table, total[0], total[1], self.rng)
-            )
+    def _step(self, own: Side, other: Side) -> Step:
+        is_users, settings = own is self.users, self.settings
+        return Step(
+            is_users=is_users,
+            cells=own.cells,
+            residuals=self.residuals,
+            contexts=(self.users.context, self.items.context),
+            own=own.state,
+            other=other.state,
+            prior=own.prior(without_factors=self.n_sweeps < settings.head_start),
+            tables=(self.tables if is_users else self.tables.transpose(0, 2, 1)).copy(),
+            link=self.link,
+            turn=self.n_sweeps,
+            # Over-relaxing from the arbitrary start would only swing to its mirror image.
+            relaxation=settings.relaxation if self.n_sweeps > 1 else 0.0,
+        )
 
 
 def _observations(axis: int, log: Log) -> Observations:

@@ -20,8 +20,8 @@ from recco.compute.communicator import ALONE, Communicator
 from recco.compute.covariates import Covariates
 from recco.compute.ragged import find, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths, positions
+from recco.layered.context import Residuals
 from recco.layered.regression import SparseRegression
-from recco.layered.workspace import Residuals
 
 TESTED_ENTRIES = 400_000
 """A column is tested on a sample of rows that gives about this many entries."""
@@ -114,17 +114,18 @@ class InteractionTerm:
             n_groups,
             shards,
         )
+        self.effects = np.zeros(len(rows) if len(self.features) else 0, np.float32)
+        """What the term adds to each rating's score."""
         self.liking_sums = np.zeros(len(groups), np.float32)
         self.loyalty_sums, self.variance_sums = np.zeros(n_groups, np.float32), np.zeros(n_groups)
 
     def redraw(self, cells: Residuals) -> None:
         if len(self.features):
-            moved = cells.values.copy()
+            self.effects += cells.values
+            precisions = cells.precisions
             for regression in (self.likings, self.loyalties):
-                regression.redraw(cells.values, cells.precisions, self.rng)
-            moved -= cells.values
-            np.add(cells.context, moved, out=cells.context)
-            np.subtract(cells.latents, moved, out=cells.latents)
+                regression.redraw(cells.values, precisions, self.rng)
+            self.effects -= cells.values
 
     def record(self) -> None:
         self.liking_sums += self.likings.expected
@@ -170,7 +171,7 @@ def _worth_fitting(
     """For each group, whether the residuals of the current draw call for it."""
     n_groups = len(others.names)
     evidence, sizes = np.zeros(n_groups), np.zeros(n_groups)
-    counts = np.bincount(columns, minlength=others.matrix.shape[0])
+    counts, precisions = np.bincount(columns, minlength=others.matrix.shape[0]), cells.precisions
     for group in range(n_groups):
         matrix = _only(others.matrix, others.groups == group)
         sizes[group] = shards.sum(counts @ np.diff(matrix.indptr))
@@ -179,7 +180,7 @@ def _worth_fitting(
         tested = np.flatnonzero(rows % (1 + int(sizes[group]) // TESTED_ENTRIES) == 0)
         design = _design(rows[tested], matrix[columns[tested]], shards)[0]
         test = SparseRegression(design, np.zeros(design.shape[1], others.groups.dtype), 1, shards)
-        (z_score,) = test.score_test(cells.values[tested], cells.precisions[tested], rng)
+        (z_score,) = test.score_test(cells.values[tested], precisions[tested], rng)
         n_tested = shards.sum(len(tested))
         # For a weak effect, the squared error falls by about twice the squared z-score.
         if z_score > LEAST_EVIDENCE and 2 * z_score**2 > LEAST_GAIN * n_tested:

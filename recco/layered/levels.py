@@ -11,15 +11,14 @@ from numpy.random import Generator
 from recco.compute.arrays import Floats, Ints
 from recco.compute.communicator import ALONE, Communicator, Split
 from recco.compute.covariates import Covariates
-from recco.compute.kernels import kernel
 from recco.compute.ragged import rows_of, starts_of
 from recco.compute.threads import parallel_map, row_chunks
 from recco.layered import kalman
+from recco.layered.context import Residuals, weighted_totals
 from recco.layered.dynamics import Nodes, Paths, octaves
 from recco.layered.kalman import N_SCALES, N_STATES
 from recco.layered.pace import Pace
 from recco.layered.regression import SparseRegression
-from recco.layered.workspace import Residuals
 
 BURST = 15 / 86_400
 """A user's finest tick, in days. People rate in bursts of about this length."""
@@ -30,7 +29,7 @@ MOST_TICKS = 1e9
 ITEM_TICKS = 100
 """Over the whole log. An item's standing, and the site's, change slowly."""
 MAX_NODES = 4_000_000
-"""Beyond a node a row. Past it ticks grow coarser, to bound the smoother's memory."""
+"""Past this many, or three for every two rows, ticks grow coarser, to bound memory."""
 COARSENING = 8
 NODES_PER_CHUNK = 20_000
 SAMPLED_TIMES = 200_000
@@ -137,10 +136,10 @@ class Curve:
 
     def redraw(self, residuals: Floats, precisions: Floats) -> Floats:
         def draw(totals: Floats) -> Floats:
-            weights, sums = totals
-            return self.process.redraw(sums / weights, weights)
+            weights, sums = totals.T
+            return self.process.redraw(sums / weights, weights.copy())
 
-        totals = _totals(self.of_nodes, residuals, precisions, len(self.process.drift))
+        totals = weighted_totals(self.of_nodes, residuals, precisions, len(self.process.drift))
         return self.shards.reduce(totals, draw)[self.of_nodes]
 
     def paths(self, n_draws: int) -> Paths:
@@ -187,6 +186,8 @@ class Levels:
         self.attributes = covariates and SparseRegression(
             covariates.matrix, covariates.groups, len(covariates.names), split.rows
         )
+        self.effects = np.zeros(len(self.rows) if self.drift else 0, np.float32)
+        """What time adds at each node."""
         self.attribute_effects = np.zeros(n_rows, np.float32)
         self.coefficient_sums = np.zeros(len(covariates.groups) if covariates else 0, np.float32)
 
@@ -194,10 +195,12 @@ class Levels:
         self, cells: Residuals, offsets: Floats, prior_means: Floats, prior_precision: float
     ) -> Floats:
         """Redraw everything in place. Returns the conditional mean of the offsets."""
-        totals = _totals(self.of_ratings, cells.values, cells.precisions, len(self.rows))
+        totals = cells.totals(self.of_ratings, len(self.rows))
         draw = partial(self._draw, offsets, prior_means, prior_precision)
         moved, drawn, expected = self.split.ratings.reduce(totals, draw)
-        _subtract(self.of_ratings, moved, (drawn - offsets)[self.rows], cells)
+        cells.subtract(self.of_ratings, moved + (drawn - offsets).astype(np.float32)[self.rows])
+        if self.drift:
+            self.effects += moved
         offsets[:] = drawn
         return expected
 
@@ -229,8 +232,8 @@ class Levels:
         self, offsets: Floats, prior_means: Floats, prior_precision: float, totals: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """How far time's terms moved at each node; the new offsets; their conditional means."""
-        precisions, sums = totals
-        residuals, moved = sums / precisions, np.zeros(len(self.rows))
+        precisions = totals[:, 0].copy()
+        residuals, moved = totals[:, 1] / precisions, np.zeros(len(self.rows), np.float32)
         for curve in self.curves.values():
             moved += curve.redraw(residuals - moved, precisions)
         # From here on the offsets are integrated out.
@@ -265,7 +268,8 @@ class Levels:
         """With ticks long enough for `MAX_NODES`, to judge by a sample of the rows."""
         over_rows, over_ratings = self.split
         n_ratings, n_rows = over_rows.sum((over_ratings.sum(len(times)), self.n_rows))
-        if n_ratings <= MAX_NODES + n_rows:
+        most = max(MAX_NODES - n_rows, n_rows // 2)
+        if n_ratings - n_rows <= most:
             return axis
         step = n_ratings // MAX_NODES + 1
         is_sampled = (np.arange(self.n_rows) % step == 0)[self.of_ratings]
@@ -273,7 +277,7 @@ class Levels:
         while True:
             nodes = Nodes.of(*sample, axis.resolution, 0, over_ratings)
             n_later = len(nodes.ticks) - np.count_nonzero(nodes.counts)
-            if step * over_rows.sum(n_later) <= MAX_NODES:
+            if step * over_rows.sum(n_later) <= most:
                 return axis
             tick = COARSENING * axis.resolution
             axis = Axis.between(tick, tick, axis.resolution * axis.time_scales[-1])
@@ -285,28 +289,9 @@ class Levels:
         precisions: Floats,
         prior_precision: float,
     ) -> Floats:
-        weights, sums = _totals(self.rows, residuals, precisions, self.n_rows)
+        weights, sums = weighted_totals(self.rows, residuals, precisions, self.n_rows).T
         before = (sums / weights).astype(np.float32)
         after, weights = before.copy(), 1 / (1 / weights + 1 / prior_precision)
         attributes.redraw(after, weights.astype(np.float32), self.rng)
         self.attribute_effects += before - after
         return before - after
-
-
-@kernel
-def _totals(groups: Ints, values: Floats, weights: Floats, n_groups: int) -> Floats:
-    """By group: the sum of the weights, and the weighted sum of the values."""
-    totals = np.zeros((n_groups, 2))
-    for n in range(len(groups)):
-        totals[np.uint32(groups[n]), 0] += weights[n]
-        totals[np.uint32(groups[n]), 1] += weights[n] * values[n]
-    return totals.T.copy()
-
-
-@kernel
-def _subtract(nodes: Ints, moved: Floats, offsets_moved: Floats, cells: Residuals) -> None:
-    for cell in range(len(nodes)):
-        node = np.uint32(nodes[cell])
-        cells.context[cell] += moved[node]
-        cells.latents[cell] -= moved[node]
-        cells.values[cell] -= moved[node] + offsets_moved[node]

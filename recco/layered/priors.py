@@ -5,7 +5,7 @@ from scipy import linalg
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.communicator import ALONE, Communicator
-from recco.compute.svd import exact_gram
+from recco.compute.svd import exact_gram, row_blocks
 
 TRAIT_CONFIDENCE = 100.0
 """The guessed spread of the traits counts as much as this many rows."""
@@ -73,12 +73,15 @@ class TraitPrior:
         coefficients = self.shards.reduce(
             moments, lambda total: draw_coefficients(self.gram, total, *precisions, rng)
         )
-        self.means = self.features @ coefficients.astype(np.float32)
-        self.means[:, 0] += self.attribute_effects
-        residuals = (traits - self.means) * self.roots
-        self.precision = self.shards.reduce(
-            residuals.T @ residuals, lambda scatter: self._draw_precision(scatter, rng)
-        )
+        scatter = np.zeros_like(self.precision)
+        for rows in row_blocks(len(traits)):
+            means = np.matmul(
+                self.features[rows], coefficients.astype(np.float32), out=self.means[rows]
+            )
+            means[:, 0] += self.attribute_effects[rows]
+            residuals = (traits[rows] - means) * self.roots[rows]
+            scatter += residuals.T @ residuals
+        self.precision = self.shards.reduce(scatter, lambda total: self._draw_precision(total, rng))
         self._draw_hyperparameters(coefficients, rng)
 
     def _draw_precision(self, scatter: Floats, rng: np.random.Generator) -> Floats:
@@ -155,20 +158,17 @@ class LabelPrior:
     def draw(self, labels: Ints, rng: np.random.Generator) -> None:
         if labels.size == 0:
             return
-        chances = np.exp(self.logits.clip(-30, 30))
-        chances /= chances @ np.ones((self.shape[2], 1), np.float32)
-        surprise = np.eye(self.shape[2], dtype=np.float32).take(labels, axis=0) - chances
+        pull, indicators = np.zeros_like(self.coefficients), np.eye(self.shape[2], dtype=np.float32)
+        for rows in row_blocks(len(labels)):
+            chances = np.exp(self.logits[rows].clip(-30, 30))
+            chances /= chances @ np.ones((self.shape[2], 1), np.float32)
+            surprise = indicators.take(labels[rows], axis=0) - chances
+            pull += self.features[rows].T @ surprise.reshape(len(surprise), -1)
 
         def stepped(pull: Floats) -> Floats:
             slope, root = pull - LOGIT_PRECISION * self.coefficients, self.step_root
             return self.coefficients + root @ (root.T @ slope + rng.standard_normal(slope.shape))
 
-        pull = self.features.T @ surprise.reshape(len(labels), -1)
         self.coefficients = self.shards.reduce(pull, stepped)
-        self.logits = (self.features @ self.coefficients.astype(np.float32)).reshape(self.shape)
-
-
-def draw_table(table: Floats, sums: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
-    """Draw a co-clustering's precision from Gamma(2, 0.04) given its table, then a new table."""
-    precision = rng.gamma(2 + table.size / 2, 1 / (0.04 + (table**2).sum() / 2)) + weights
-    return (sums + np.sqrt(precision) * rng.standard_normal(table.shape)) / precision
+        logits = self.logits.reshape(len(labels), -1)
+        np.matmul(self.features, self.coefficients.astype(np.float32), out=logits)

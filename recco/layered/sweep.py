@@ -1,4 +1,12 @@
-"""Half a sweep: redraw each row of one side while its ratings are in the cache."""
+"""Half a sweep: redraw each row of one side while its ratings are in the cache.
+
+Given the other side, a row's score is a regression on a few terms:
+
+    [1, the partner's factors..., whether the partner is in each cluster of each co-clustering...]
+
+So all that a draw needs of the ratings is the Gram matrix of those terms and of the residual. The
+users' half also draws the latent ratings, and leaves their residuals for the items' half.
+"""
 
 from typing import Any
 
@@ -7,11 +15,20 @@ from numpy.random import Generator
 
 from recco.compute.arrays import Floats
 from recco.compute.kernels import inner_kernel, kernel
-from recco.layered.algebra import copy_scaled, dot
-from recco.layered.coclusters import add_effects, redraw_labels, total_by_cluster
+from recco.layered.algebra import add_gram, clear, copy_scaled, dot
+from recco.layered.coclusters import add_table_equations, redraw_labels
 from recco.layered.conditionals import draw_linear_traits, redraw_noise
 from recco.layered.cutpoints import draw_latents, step_cutpoints
-from recco.layered.workspace import N_CLUSTERS, Row, Scratch, Step, Traits
+from recco.layered.workspace import (
+    N_CLUSTERS,
+    PIECE,
+    Context,
+    Row,
+    Scratch,
+    Step,
+    Traits,
+    residual_term,
+)
 
 FEW_RATINGS, SHAPE_PERIOD = 3, 3
 """Fewer ratings say little of a row's noise and cutpoints, so these move in one sweep of this many.
@@ -19,141 +36,157 @@ The period is odd, as the cutpoints take turns."""
 
 
 @kernel
-def redraw_rows(first: int, stop: int, step: Step, scratch: Scratch, rng: Generator) -> Floats:
-    """Redraw rows `first` to `stop`. Returns (sums, weights) by block, for this turn's table."""
-    blocks = np.zeros((2, N_CLUSTERS, N_CLUSTERS))
+def redraw_rows(first: int, stop: int, step: Step, scratch: Scratch, rng: Generator) -> None:
     for index in range(first, stop):
-        _redraw_row(index, step, scratch, blocks, rng)
-    return blocks
+        _redraw_row(index, step, scratch, rng)
 
 
 @inner_kernel
-def _redraw_row(index: int, step: Step, scratch: Scratch, blocks: Floats, rng: Generator) -> None:
-    cells, own, prior, tables = step.cells, step.own, step.prior, step.tables
-    start, end = cells.starts[index], cells.starts[index + 1]
-    traits, labels = (
-        Traits(own.traits[index], prior.means[index], prior.precision),
-        own.labels[index],
-    )
-    row, state = scored_row(index, start, end, step, scratch), step.residuals
-    low_rank, scores, residuals = row.low_rank, row.scores, row.residuals
-    size = own.expected.shape[1]  # the offset and the factors
-
+def _redraw_row(index: int, step: Step, scratch: Scratch, rng: Generator) -> None:
+    start, end, weight = step.cells.starts[index], step.cells.starts[index + 1], 0.0
     moves_shape = end - start >= FEW_RATINGS or (index + step.turn) % SHAPE_PERIOD == 0
-    is_user, has_context = len(cells.places) == 0, len(state.context) > 0
-    if is_user:
-        if has_context:
-            _add(scores, state.context[start:end], 1)
-        categories, latents = cells.categories[start:end], state.latents[start:end]
-        if moves_shape and len(step.link.cutpoints) > 1:
-            step_cutpoints(row, categories, traits, step.link, step.turn % 2, scratch, rng)
-        draw_latents(row, categories, traits.values, step.link, scratch, latents, rng)
-        for cell in range(len(latents)):
-            residuals[cell] = latents[cell]
-        if has_context:
-            _add(latents, state.context[start:end], -1)
-    _add(residuals, scores, -1)
-
-    if moves_shape:
-        count, squares = _weight_and_squares(row)
-        own.root_precision[index] = np.sqrt(redraw_noise(traits, size, count, squares, rng))
-    noise_precision = own.root_precision[index] ** 2
-    if len(tables):
-        logits = prior.logits[index]
-        redraw_labels(row, labels, logits, tables, traits, noise_precision, scratch.totals, rng)
-
-    _add(residuals, low_rank, 1)
-    target = np.uint64(size)
-    for cell in range(len(residuals)):
-        row.design[cell, target] = row.roots[cell] * residuals[cell]
-    expected, vector = own.expected[index], scratch.vector[0]
-    draw_linear_traits(row.design, traits, step.relaxation, expected, scratch.square, vector, rng)
-
-    if len(tables) or (is_user and has_context):
-        _low_rank_scores(row, traits.values[:size], scratch.vector, low_rank)
-        _add(residuals, low_rank, -1)
-    if is_user and has_context:
-        saved, precisions = state.values[start:end], state.precisions[start:end]
-        for cell in range(len(residuals)):
-            saved[cell], precisions[cell] = residuals[cell], noise_precision * row.roots[cell] ** 2
-    if len(tables):
-        layer = step.turn % len(tables)
-        label, totals = labels[layer], scratch.totals
-        total_by_cluster(row, layer, noise_precision, tables[layer, label], 0.0, totals)
-        for cluster in range(N_CLUSTERS):
-            blocks[0, label, cluster] += totals[0, cluster]
-            blocks[1, label, cluster] += totals[1, cluster]
+    clear(scratch.gram, residual_term(step.own) + 1)
+    length = max(end - start, 1) if step.is_users else PIECE
+    for first in range(start, end, length):
+        row = gather(first, min(first + length, end), step, scratch)
+        if step.is_users:
+            _draw_residuals(index, row, moves_shape, step, scratch, rng)
+        weight += add_products(row, first, step, scratch)
+    draw_from_products(index, weight, moves_shape, step, scratch, rng)
+    if step.is_users:
+        _update_residuals(index, step, scratch)
 
 
 @inner_kernel
-def scored_row(index: int, start: int, end: int, step: Step, scratch: Scratch) -> Row:
-    """Some of a row's ratings, scored without their context. The residuals hold the latents."""
-    own, tables = step.own, step.tables
-    row = _gather(step, start, end, own.root_precision[index], scratch)
-    _low_rank_scores(row, own.traits[index, : own.expected.shape[1]], scratch.vector, row.low_rank)
-    _add(row.scores, row.low_rank, 1)
-    for layer in range(len(tables)):
-        add_effects(row.scores, row.clusters[layer], tables[layer, own.labels[index, layer]])
+def gather(start: int, end: int, step: Step, scratch: Scratch) -> Row:
+    """Copy out the terms and the weights of some of a row's ratings."""
+    cells, other, size = step.cells, step.other, step.own.expected.shape[1]
+    row = _row(end - start, scratch)
+    for cell in range(end - start):
+        column: Any = np.uint32(cells.columns[start + cell])  # unsigned: indexing never wraps
+        weight = cells.weights[_place(start + cell, step)] if len(cells.weights) else np.float32(1)
+        root = other.root_precision[column] * np.sqrt(weight)
+        copy_scaled(other.traits, column, root, row.design, cell)
+        row.design[cell, 0] = row.roots[cell] = root
+        row.weights[cell] = weight
+        for layer in range(len(step.tables)):
+            for cluster in range(N_CLUSTERS):
+                term = np.uint64(size + N_CLUSTERS * layer + cluster)
+                row.design[cell, term] = root * np.float32(other.labels[column, layer] == cluster)
     return row
 
 
 @inner_kernel
-def _weight_and_squares(row: Row) -> tuple[np.float32, np.float32]:
-    count = squares = np.float32(0)
-    for cell in range(len(row.residuals)):
-        count += row.weights[cell]
-        squares += (row.roots[cell] * row.residuals[cell]) ** 2
-    return count, squares
+def add_products(row: Row, start: int, step: Step, scratch: Scratch) -> float:
+    """Add the gathered ratings to the Gram matrix. Returns their weight."""
+    target, weight = residual_term(step.own), np.float32(0)
+    for cell in range(len(row.roots)):
+        residual = step.residuals[_place(start + cell, step)]
+        row.design[cell, np.uint64(target)] = row.roots[cell] * residual
+        weight += row.weights[cell]
+    add_gram(row.design, target + 1, scratch.gram)
+    return float(weight)
 
 
 @inner_kernel
-def _add(values: Floats, others: Floats, sign: int) -> None:
-    for cell in range(len(values)):
-        values[cell] += np.float32(sign) * others[cell]
+def draw_from_products(
+    index: int, weight: float, moves_noise: bool, step: Step, scratch: Scratch, rng: Generator
+) -> None:
+    """Redraw a row's noise, labels, offset and factors, given the Gram matrix."""
+    own, gram, target = step.own, scratch.gram, residual_term(step.own)
+    traits, labels, expected = _traits(index, step), own.labels[index], own.expected[index]
+    if moves_noise:
+        drawn = redraw_noise(traits, len(expected), weight, gram[target, target], rng)
+        own.root_precision[index] = np.sqrt(drawn)
+    precision = own.root_precision[index] ** 2
+    if len(labels):
+        logits, totals = step.prior.logits[index], scratch.totals
+        redraw_labels(gram, target, precision, labels, logits, step.tables, traits, totals, rng)
+    square, change = scratch.square, scratch.change
+    draw_linear_traits(gram, target, traits, step.relaxation, expected, square, change, rng)
+    if not step.is_users:
+        add_table_equations(gram, target, precision, labels, change[0], scratch.equations)
 
 
 @inner_kernel
-def _gather(
-    step: Step,
-    start: int,
-    end: int,
-    own_root_precision: float,
-    scratch: Scratch,
-) -> Row:
-    """Copy out a row's ratings. Scores start as the other side's offsets, residuals as latents."""
-    cells, other = step.cells, step.other
-    count, memory = end - start, scratch.per_rating
-    row = Row(
+def _draw_residuals(
+    user: int, row: Row, moves_cutpoints: bool, step: Step, scratch: Scratch, rng: Generator
+) -> None:
+    """Score a user's ratings, and draw how far each latent rating lies from its score."""
+    items, traits, start = step.other, _traits(user, step), step.cells.starts[user]
+    end = start + len(row.scores)
+    _write_coefficients(user, step, scratch.coefficients[0])
+    for cell in range(len(row.scores)):
+        item: Any = np.uint32(step.cells.columns[start + cell])
+        own_part = dot(row.design, cell, scratch.coefficients, 0) / row.roots[cell]
+        row.scores[cell] = items.traits[item, 0] + own_part
+        row.root_precision[cell] = step.own.root_precision[user] * items.root_precision[item]
+    for context in step.contexts:
+        _add_context(row.scores, context, start)
+
+    categories, residuals = step.cells.categories[start:end], step.residuals[start:end]
+    if moves_cutpoints and len(step.link.cutpoints) > 1:
+        step_cutpoints(row, categories, traits, step.link, step.turn % 2, scratch, rng)
+    draw_latents(row, categories, traits.values, step.link, scratch, residuals, rng)
+    for cell in range(len(residuals)):
+        residuals[cell] -= row.scores[cell]
+
+
+@inner_kernel
+def _update_residuals(user: int, step: Step, scratch: Scratch) -> None:
+    residuals = step.residuals[step.cells.starts[user] : step.cells.starts[user + 1]]
+    row, coefficients = _row(len(residuals), scratch), scratch.coefficients
+    _write_coefficients(user, step, coefficients[1])
+    for term in range(coefficients.shape[1]):
+        coefficients[1, term] -= coefficients[0, term]
+    for cell in range(len(residuals)):
+        residuals[cell] -= dot(row.design, cell, coefficients, 1) / row.roots[cell]
+
+
+@inner_kernel
+def _write_coefficients(index: int, step: Step, coefficients: Floats) -> None:
+    """What a row multiplies each term by. Past the terms they stay 0."""
+    traits, labels, size = (
+        step.own.traits[index],
+        step.own.labels[index],
+        step.own.expected.shape[1],
+    )
+    for trait in range(size):
+        coefficients[trait] = traits[trait]
+    for layer in range(len(labels)):
+        for cluster in range(N_CLUSTERS):
+            effect = step.tables[layer, labels[layer], cluster]
+            coefficients[size + N_CLUSTERS * layer + cluster] = effect
+
+
+@inner_kernel
+def _add_context(scores: Floats, context: Context, start: int) -> None:
+    if len(context.levels):
+        for cell in range(len(scores)):
+            scores[cell] += context.levels[np.uint32(context.nodes[np.uint64(start + cell)])]
+    if len(context.likings):
+        for cell in range(len(scores)):
+            scores[cell] += context.likings[np.uint64(start + cell)]
+
+
+@inner_kernel
+def _place(cell: int, step: Step) -> np.uint64:
+    """Where a cell is in the users' order."""
+    return np.uint64(cell if step.is_users else step.cells.places[np.uint64(cell)])
+
+
+@inner_kernel
+def _traits(index: int, step: Step) -> Traits:
+    return Traits(step.own.traits[index], step.prior.means[index], step.prior.precision)
+
+
+@inner_kernel
+def _row(count: int, scratch: Scratch) -> Row:
+    memory = scratch.per_rating
+    return Row(
         scratch.design[:count],
-        scratch.clusters,
         memory[0][:count],
         memory[1][:count],
         memory[2][:count],
         memory[3][:count],
-        memory[4][:count],
-        memory[5][:count],
     )
-    for cell in range(count):
-        place = np.uint64(cells.places[start + cell] if len(cells.places) else start + cell)
-        row.weights[cell] = cells.weights[place] if len(cells.weights) else np.float32(1)
-        row.residuals[cell] = step.residuals.latents[place]
-    columns = cells.columns[start:end]
-    for cell in range(count):
-        column: Any = np.uint32(columns[cell])  # unsigned, so that indexing never wraps
-        root = other.root_precision[column] * np.sqrt(row.weights[cell])
-        copy_scaled(other.traits, column, root, row.design, cell)
-        row.design[cell, 0] = row.roots[cell] = root
-        row.root_precision[cell] = own_root_precision * other.root_precision[column]
-        row.scores[cell] = other.traits[column, 0]
-    for layer in range(len(row.clusters)):
-        for cell in range(count):
-            row.clusters[layer, cell] = other.labels[np.uint32(columns[cell]), layer]
-    return row
-
-
-@inner_kernel
-def _low_rank_scores(row: Row, traits: Floats, vector: Floats, scores: Floats) -> None:
-    for trait in range(row.design.shape[1]):  # 0 for the target, and for the padding after it
-        vector[0, trait] = traits[trait] if trait < len(traits) else 0
-    for cell in range(len(scores)):
-        scores[cell] = dot(row.design, cell, vector, 0) / row.roots[cell]

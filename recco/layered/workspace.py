@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.kernels import inner_kernel
 from recco.layered.simd import aligned_zeros, padded
 
 N_CLUSTERS = 4
 """On each side of a co-clustering."""
+PIECE = 256
+"""Ratings of one item that are in the cache together."""
 
 
 class Observations(NamedTuple):
@@ -23,22 +26,13 @@ class Observations(NamedTuple):
     """Empty when all are 1."""
 
 
-class Residuals(NamedTuple):
-    """The chain's state for each rating, in the users' order."""
+class Context(NamedTuple):
+    """What one side's terms of time and of attributes add to each score. Either may be empty."""
 
-    latents: Floats
-    """The latent ratings, less their context."""
-    values: Floats
-    precisions: Floats
-    """The users' half of a sweep fills these two for the terms outside it, if there are any."""
-    context: Floats
-    """The sum of those terms: time and attribute interactions. Empty if there are none."""
-
-    @classmethod
-    def around(cls, context: Floats, n_ratings: int) -> "Residuals":
-        """A sweep begins by drawing all the rest anew."""
-        values, precisions = (np.zeros(len(context), np.float32) for _ in range(2))
-        return cls(np.zeros(n_ratings, np.float32), values, precisions, context)
+    nodes: Ints
+    levels: Floats
+    """A rating gets its node's."""
+    likings: Floats
 
 
 class State(NamedTuple):
@@ -52,6 +46,17 @@ class State(NamedTuple):
     """exp(log precision / 2)."""
     labels: Ints
     """A row's cluster in each co-clustering."""
+
+    @property
+    def n_terms(self) -> int:
+        """In a row's Gram matrix, the residual included."""
+        return self.expected.shape[1] + N_CLUSTERS * self.labels.shape[1] + 1
+
+
+@inner_kernel
+def residual_term(state: State) -> int:
+    """The last of `n_terms`, as kernels cannot read a property."""
+    return state.expected.shape[1] + N_CLUSTERS * state.labels.shape[1]
 
 
 class Prior(NamedTuple):
@@ -74,8 +79,11 @@ class Link(NamedTuple):
 class Step(NamedTuple):
     """Everything that redrawing one side needs."""
 
+    is_users: bool
     cells: Observations
-    residuals: Residuals
+    residuals: Floats
+    """Each latent rating less its score, in the users' order."""
+    contexts: tuple[Context, Context]
     own: State
     other: State
     prior: Prior
@@ -83,7 +91,7 @@ class Step(NamedTuple):
     """(co-clusterings, own cluster, other side's cluster)."""
     link: Link
     turn: int
-    """Picks the table that is redrawn next, and which cutpoints move."""
+    """Picks the cutpoints that move."""
     relaxation: float
 
 
@@ -99,52 +107,49 @@ class Row(NamedTuple):
     """The ratings of the row at hand, side by side in memory."""
 
     design: Floats
-    """[1, the other side's factors..., the target] * roots."""
-    clusters: Ints
-    """(co-clusterings, ratings): the other side's labels."""
+    """[the terms..., the residual, padding] * roots."""
     weights: Floats
-    root_precision: Floats
-    """One over each rating's noise."""
     roots: Floats
     """sqrt(weight * the other side's precision)."""
-    low_rank: Floats
-    """The row's offset plus the low-rank term."""
+    root_precision: Floats
+    """One over each rating's noise. Only users have this, and scores."""
     scores: Floats
-    residuals: Floats
 
 
 class Scratch(NamedTuple):
     """Memory that one thread reuses from row to row."""
 
     design: Floats
-    clusters: Ints
     per_rating: Floats
     spare: Floats
-    square: Floats
     gram: Floats
-    vector: Floats
+    square: Floats
+    coefficients: Floats
+    change: Floats
     totals: Floats
     cutpoints: Floats
     tallies: Floats
     thresholds: Floats
     slots: Ints
+    equations: Floats
+    """For the co-clusterings' tables, added up over the rows."""
 
     @classmethod
-    def allocate(cls, n_ratings: int, n_terms: int, state: State, link: Link) -> "Scratch":
-        """For a design of `n_ratings` x `n_terms`."""
-        width, n_categories = padded(n_terms), len(link.segments)
-        side = padded(state.expected.shape[1] + 1)
+    def allocate(cls, n_ratings: int, state: State, link: Link) -> "Scratch":
+        width, side = padded(state.n_terms), padded(state.expected.shape[1] + 1)
+        n_categories, n_effects = len(link.segments), state.labels.shape[1] * N_CLUSTERS**2
         return cls(
             design=aligned_zeros(n_ratings, width),
-            clusters=np.empty((state.labels.shape[1], n_ratings), np.uint8),
-            per_rating=np.empty((6, n_ratings), np.float32),
+            per_rating=np.empty((4, n_ratings), np.float32),
             spare=np.empty((4, n_ratings), np.float32),
-            square=aligned_zeros(side, side),
             gram=aligned_zeros(width, width),
-            vector=np.zeros((1, max(width, padded(state.traits.shape[1]))), np.float32),
+            square=aligned_zeros(side, side),
+            coefficients=aligned_zeros(2, width),
+            change=np.zeros((2, side), np.float32),
             totals=np.empty((3, N_CLUSTERS), np.float32),
             cutpoints=np.empty((2, len(link.cutpoints))),
             tallies=np.empty((3, len(link.cutpoints) + 2)),
             thresholds=np.empty((2, n_categories + 1), np.float32),
             slots=np.empty(n_categories, np.uint32),
+            equations=np.zeros((n_effects, n_effects + 1)),
         )

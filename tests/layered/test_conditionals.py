@@ -30,9 +30,13 @@ def row_of(count, **fields):
     ones = {name: np.ones(count, np.float32) for name in Row._fields}
     ones |= {
         "design": np.zeros((count, 16), np.float32),
-        "clusters": np.zeros((0, count), np.uint8),
     }
     return Row(**(ones | fields))
+
+
+def gram_of(*terms):
+    design = np.column_stack(terms)
+    return single(np.triu(design.T @ design))
 
 
 def assert_gaussian(draws, mean, covariance):
@@ -62,11 +66,15 @@ def test_offset_and_factors_are_a_bayesian_regression(rng, relaxation):
     posterior = np.linalg.inv(prior_precision + np.exp(0.7) * regressors.T @ regressors)
     mean = posterior @ (prior_precision @ prior_mean + np.exp(0.7) * regressors.T @ target)
 
-    memory, draws = [single(np.zeros(shape)) for shape in (15, (16, 16), 18)], []
+    expected, square, change = (single(np.zeros(shape)) for shape in (15, (16, 16), (2, 16)))
+    draws = []
     for _ in range(N_DRAWS):
-        conditionals.draw_linear_traits(design, traits, relaxation, *memory, rng)
+        before = traits.values[:15].copy()
+        gram = gram_of(regressors, target - regressors @ before)
+        conditionals.draw_linear_traits(gram, 15, traits, relaxation, expected, square, change, rng)
         draws.append(traits.values[:15].copy())
-    np.testing.assert_allclose(memory[0], mean, atol=1e-4)
+    np.testing.assert_allclose(expected, mean, atol=1e-4)
+    np.testing.assert_allclose(change[0, :15], draws[-1] - before, atol=1e-5)
     assert_gaussian(draws, mean, posterior)
 
 
@@ -83,14 +91,16 @@ def test_labels_and_offset_of_two_coclusterings(rng):
     offsets = 0.2 + (latents - effects - 0.2) @ np.linalg.solve(covariance, np.ones(9)) / 3
 
     labels, seen, drawn = np.zeros(2, np.uint8), np.zeros((4, 4)), []
+    terms = roots[:, None] * np.column_stack([np.ones(9), *np.eye(4)[clusters]])
     for _ in range(N_DRAWS):
-        residuals = single(latents - effects[*labels] - traits.values[0])
-        row = row_of(9, clusters=clusters, roots=roots, residuals=residuals)
+        gram = gram_of(terms, roots * (latents - effects[*labels] - traits.values[0]))
         coclusters.redraw_labels(
-            row, labels, logits, tables, traits, np.exp(0.4), single(np.zeros((3, 4))), rng
+            gram, 9, np.exp(0.4), labels, logits, tables, traits, single(np.zeros((3, 4))), rng
         )
         seen[*labels] += 1 / N_DRAWS
         drawn.append(traits.values[0])
+    after = gram_of(terms, roots * (latents - effects[*labels] - traits.values[0]))
+    np.testing.assert_allclose(gram[:9], after[:9], atol=1e-4)
     np.testing.assert_allclose(seen, chances, atol=0.025)
     assert np.mean(drawn) == pytest.approx((chances * offsets).sum(), abs=0.02)
 
@@ -110,7 +120,7 @@ def test_cutpoints_and_latents_of_a_user_with_weights(rng):
     row = row_of(12, scores=scores, root_precision=root_precision, weights=single([1, 1, 0.3] * 4))
     traits = Traits(single(np.zeros(2)), single([0.1, -0.2]), single([[4, -2], [-2, 5]]))
     state = State(traits.values[None], np.zeros((1, 15)), None, np.zeros((1, 0)))
-    scratch, draws = Scratch.allocate(12, 16, state, link), []
+    scratch, draws = Scratch.allocate(12, state, link), []
     for turn in range(5 * N_DRAWS):
         cutpoints.step_cutpoints(row, categories, traits, link, turn % 2, scratch, rng)
         draws.append(traits.values.copy())
@@ -156,11 +166,24 @@ def test_precision_matrices_are_wishart(rng):
     np.testing.assert_allclose(np.var(draws, axis=0), exact.var(), rtol=0.12)
 
 
-def test_a_table_has_its_marginal_posterior(rng):
-    table, draws = np.zeros((1, 1)), []
+def test_the_tables_equations_are_those_of_a_regression_on_blocks(rng):
+    labels, clusters = np.array([2, 1], np.uint8), rng.integers(4, size=(2, 30))
+    regressors, residuals, change = (rng.standard_normal(shape) for shape in ((30, 3), 30, 3))
+    gram, equations = gram_of(regressors, *np.eye(4)[clusters], residuals), np.zeros((32, 33))
+    coclusters.add_table_equations(gram, 11, 1.5, labels, single(change), equations)
+    blocks = np.zeros((30, 2, 4, 4))
+    for layer in range(2):
+        blocks[np.arange(30), layer, labels[layer], clusters[layer]] = 1
+    design = np.column_stack([blocks.reshape(30, 32), residuals - regressors @ change])
+    np.testing.assert_allclose(equations, 1.5 * (design.T @ design)[:32], atol=1e-4)
+
+
+def test_an_effect_of_a_table_has_its_marginal_posterior(rng):
+    tables, equations, draws = np.zeros((1, 4, 4)), np.zeros((16, 17)), []
     for _ in range(3 * N_DRAWS):
-        table = priors.draw_table(table, np.array([[9.0]]), np.array([[30.0]]), rng)
-        draws.append(table.item())
+        equations[5, [5, 16]] = 30, 9 - 30 * tables[0, 1, 1]
+        tables = coclusters.draw_tables(tables, equations, rng)
+        draws.append(tables[0, 1, 1])
     grid = np.linspace(-2, 2, 801)
     prior = stats.t(4, scale=np.sqrt(0.04 / 2)).logpdf(grid)  # a normal with a Gamma precision
     assert_moments(draws, grid, prior + 9 * grid - 15 * grid**2)
