@@ -1,35 +1,27 @@
 """Run benchmarks and print a Markdown table of each: `python -m benchmarks [NAME ...]`."""
 
 import argparse
-import math
 import os
 import pkgutil
 import warnings
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.timing import Measure
+from benchmarks.timing import print_table
 from recco import ReccoWarning
 
 FOLDER = Path(__file__).parent
 NAMES = [
     m.name for m in pkgutil.iter_modules([str(FOLDER)]) if m.name not in ("__main__", "timing")
 ]
-ON_REQUEST = ["scale"]
-
-
-def table_row(measure: Measure) -> str:
-    bounds = (("at least", measure.at_least), ("at most", measure.at_most))
-    target = ", ".join(f"{word} {bound:.4g}" for word, bound in bounds if math.isfinite(bound))
-    if not measure.at_least <= measure.value <= measure.at_most:
-        target += ": **missed**"
-    value = f"{measure.value:,.0f}" if abs(measure.value) >= 1000 else f"{measure.value:.4g}"
-    return f"| {measure.name} | {f'{value} {measure.unit}'.strip()} | {target} |"
+ON_REQUEST = ["scale", "workers"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(NAMES)}; default: all but scale")
+    parser.add_argument(
+        "names", nargs="*", help=f"of {', '.join(NAMES)}; default: all but the long ones"
+    )
     parser.add_argument("--data", type=Path, default=os.environ.get("RECCO_DATA", "datasets"))
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
@@ -38,9 +30,7 @@ def main() -> None:
         parser.error(f"{arguments.data} has no splits/ folder: see datasets/README.md")
     warnings.simplefilter("ignore", ReccoWarning)  # every test file has a few unknown ids
     for name in arguments.names or [name for name in NAMES if name not in ON_REQUEST]:
-        rows = map(table_row, import_module(f"benchmarks.{name}").run(arguments.data))
-        header = f"## {name}\n\n| Measure | Result | Target |\n|---|---|---|"
-        print(header, *rows, "", sep="\n", flush=True)
+        print_table(name, import_module(f"benchmarks.{name}").run(arguments.data))
 
 
 if __name__ == "__main__":

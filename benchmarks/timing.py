@@ -4,7 +4,7 @@ import math
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -23,6 +23,20 @@ class Measure:
     unit: str = ""
     at_least: float = -math.inf
     at_most: float = math.inf
+
+
+def print_table(name: str, measures: Iterable[Measure]) -> None:
+    header = f"## {name}\n\n| Measure | Result | Target |\n|---|---|---|"
+    print(header, *map(_table_row, measures), "", sep="\n", flush=True)
+
+
+def _table_row(measure: Measure) -> str:
+    bounds = (("at least", measure.at_least), ("at most", measure.at_most))
+    target = ", ".join(f"{word} {bound:.4g}" for word, bound in bounds if math.isfinite(bound))
+    if not measure.at_least <= measure.value <= measure.at_most:
+        target += ": **missed**"
+    value = f"{measure.value:,.0f}" if abs(measure.value) >= 1000 else f"{measure.value:.4g}"
+    return f"| {measure.name} | {f'{value} {measure.unit}'.strip()} | {target} |"
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:

@@ -12,7 +12,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from evaluation.log_tasks import SIDES, Task, read_csv
 from recco.compute.arrays import Floats
-from recco.ratings.times import as_days
+from recco.tables.times import as_days
 
 TEXT_COLUMNS = ("title",)
 DATE_COLUMNS = ("released",)

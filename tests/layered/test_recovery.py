@@ -204,13 +204,13 @@ def test_coclusters_are_kept_only_where_there_are_groups(has_groups, monkeypatch
         chosen.append(with_coclusters_if_they_pay(*arguments))
         return chosen[-1]
 
-    monkeypatch.setattr("recco.layered.fitting.with_coclusters_if_they_pay", watched)
+    monkeypatch.setattr("recco.layered.sampling.with_coclusters_if_they_pay", watched)
     LayeredPredictor(effort=0.15, random_state=0).fit(log)
     assert (chosen[0].n_coclusterings > 0) == (chosen[0].head_start > 0) == has_groups
 
 
 def test_coclusters_alone_find_a_checkerboard(monkeypatch):
-    monkeypatch.setattr("recco.layered.fitting.with_coclusters_if_they_pay", lambda _, s, __: s)
+    monkeypatch.setattr("recco.layered.sampling.with_coclusters_if_they_pay", lambda _, s, __: s)
     rng = np.random.default_rng(3)
     signs = np.outer(np.arange(60) % 2 * 2 - 1, np.arange(40) % 2 * 2 - 1)
     rows, columns = np.nonzero(rng.random(signs.shape) < 0.6)
