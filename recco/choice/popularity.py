@@ -95,10 +95,12 @@ class Popularity(Record):
 
     @classmethod
     def fit(cls, cells: Triples) -> Popularity:
-        return cls._count(cells, Clock.fit(cells.times), max(len(cells), 1))
+        return cls.count(cells, Clock.fit(cells.times), max(len(cells), 1))
 
     @classmethod
-    def _count(cls, cells: Triples, clock: Clock, log_size: float) -> Popularity:
+    def count(cls, cells: Triples, clock: Clock, log_size: float) -> Popularity:
+        """Of some of a log's ratings, by the clock and the size of all of it."""
+
         def total(weights: Floats | None) -> Floats:
             return np.bincount(cells.columns, weights, cells.n_columns).astype(np.float32)
 
@@ -123,7 +125,7 @@ class Popularity(Record):
         clock, share = self.clock, np.count_nonzero(later) / self.log_size
         if history.times is not None and share:
             clock = clock.advanced(history.times[later], share)
-        added = self._count(history.select(is_new), clock, self.log_size)
+        added = self.count(history.select(is_new), clock, self.log_size)
         decay = np.exp2(-share / np.array(HALF_LIVES)).astype(np.float32)
         return replace(
             added,

@@ -16,7 +16,7 @@ from recco.cli.reading import (
     reads_ratings,
 )
 from recco.cli.serving import note_saved
-from recco.errors import ReccoError
+from recco.messages import counted
 from recco.predictors.registry import DEFAULT_MODEL, MODELS, make_predictor
 
 
@@ -48,15 +48,13 @@ def fit(
     from recco.compute.threads import use_threads
     from recco.serving.files import check_model_output
 
-    if dask and (users or items):
-        raise ReccoError("A fit on Dask cannot use attributes. Leave out --users and --items.")
     check_model_output(output, [*ratings, users, items])
     predictor = make_predictor(model, seed)
     with use_threads(threads):
         if not dask:
             predictor.fit(reading.ratings(ratings, users=users, items=items))
         else:
-            _fit_on_dask(predictor, dask, ratings, reading)
+            _fit_on_dask(predictor, dask, ratings, reading, users=users, items=items)
         predictor.save(output, history=not no_history)
     if (users or items) and hasattr(predictor, "attribute_importance_"):
         _note_importance(predictor.attribute_importance_)
@@ -71,15 +69,24 @@ def _note_importance(table: Any) -> None:
         note(f"Of no use for predicting: {', '.join(unused)}.")
 
 
-def _fit_on_dask(predictor: Any, address: str, paths: list[Path], reading: Reading) -> None:
+def _fit_on_dask(
+    predictor: Any, address: str, paths: list[Path], reading: Reading, **tables: Path | None
+) -> None:
     from recco.interop import dask
 
-    dask.check_fittable(predictor)
+    predictor.check_dask()
     with dask.connect(address):
-        log = dask.ShardedLog.read(paths, **reading.log_options)
+        log = dask.ShardedLog.read(paths, **tables, **reading.log_options)
         skipped = ", ".join(left_out(log.intake))
+        times = "no times" if log.now is None else "dates" if log.has_dates else "their order"
         note(
-            f"Dealt {log.cells.n_stored:,} ratings ({log.scale}) by {len(log.user_ids):,} users of "
-            f"{len(log.item_ids):,} items to the workers." + (skipped and f" Skipped {skipped}.")
+            f"Dealt {counted(log.n_ratings, 'rating')} ({log.scale}; with {times}) by "
+            f"{counted(log.n_users, 'user')} of {counted(len(log.item_ids), 'item')} to "
+            f"{counted(len(log.shards), 'worker')}." + (skipped and f" Skipped {skipped}.")
         )
-        dask.fit(predictor, log)
+        for noun, join in log.joins.items():
+            note(
+                f"Read {counted(join.n_rows, noun)} from {tables[f'{noun}s']} ({join.kinds}), "
+                f"of which {join.n_rated:,} have ratings."
+            )
+        predictor.fit(log)

@@ -1,7 +1,9 @@
 """What `recommend`, `audience` and `similar` share: options that filter a list, and titles."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +15,16 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Length = Annotated[int, Option("-n", min=1, metavar="N", help="The length of each list.")]
+FileOrParts = Annotated[
+    str | None,  # a `Path` would lose the slash that marks a new folder
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write CSV here, or Parquet by extension. With --dask, the workers write parts into "
+        "a FOLDER/ or a pattern such as 'out/part-*.parquet'.  [default: standard output]",
+    ),
+]
 RankBy = Annotated[
     str,
     Option(
@@ -63,17 +75,27 @@ def limits(max_per: list[str] | None) -> dict[str, int] | None:
     return most or None
 
 
+def check_destination(output: str | None, inputs: Iterable[Path | None], on_dask: bool) -> None:
+    """Refuse, before any work, an output that cannot be written. Only workers write parts."""
+    from recco.io.output import check_output
+    from recco.io.parts import check_file_or_parts
+
+    if not on_dask and output is not None and output.endswith(("/", os.sep)):
+        raise ReccoError(f"The output {output} is a folder. Name a file in it, or add --dask.")
+    (check_file_or_parts if on_dask else check_output)(output, inputs)
+
+
 def write_lists(
-    frames: "Iterable[DataFrame]", title: Callable[[Any], Any] | None, output: Path | None
+    frames: "Iterable[DataFrame]", title: Callable[[Any], Any] | None, output: Path | str | None
 ) -> None:
-    """Write lists as they come. Titles go before the scores, which stay last."""
+    """Write lists as they come."""
     from recco.io.output import write_table
 
-    def titled(frame: "DataFrame") -> "DataFrame":
-        if title is not None:
-            frame.insert(
-                frame.shape[1] - ("score" in frame), "title", title(frame["item"].astype(str))
-            )
-        return frame
+    write_table(map(partial(titled, title), frames), output)
 
-    write_table(map(titled, frames), output)
+
+def titled(title: Callable[[Any], Any] | None, frame: "DataFrame") -> "DataFrame":
+    """Titles go before the scores, which stay last."""
+    if title is not None:
+        frame.insert(frame.shape[1] - ("score" in frame), "title", title(frame["item"].astype(str)))
+    return frame

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from recco.cli.options import Dask, ModelFile, Output, Threads
+from recco.cli.listing import FileOrParts, check_destination
+from recco.cli.options import Dask, ModelFile, Threads
 from recco.cli.reading import Reading, reads_pairs
 from recco.cli.serving import OwnRatings, load_with_history, model_files
 
@@ -18,7 +19,7 @@ def predict(
         Argument(metavar="PAIRS", help="A file of users, items and perhaps times."),
     ],
     ratings: OwnRatings = None,
-    output: Output = None,
+    output: FileOrParts = None,
     dask: Dask = None,
     threads: Threads = None,
     *,
@@ -26,9 +27,9 @@ def predict(
 ) -> None:
     """Predict the rating of each (user, item) pair, at its time if it has one."""
     from recco.compute.threads import use_threads
-    from recco.io.output import check_output, write_table
+    from recco.io.output import write_table
 
-    check_output(output, [*model_files(model), pairs, *(ratings or ())])
+    check_destination(output, [*model_files(model), pairs, *(ratings or ())], bool(dask))
     with use_threads(threads):
         predictor = load_with_history(model, ratings, Reading())  # the options describe the pairs
         if not dask:
@@ -37,4 +38,4 @@ def predict(
             from recco.interop import dask as on_dask
 
             with on_dask.connect(dask):
-                write_table(on_dask.predict(predictor, pairs, **reading.pair_options), output)
+                on_dask.write_predictions(predictor, pairs, output, **reading.pair_options)

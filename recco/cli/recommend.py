@@ -1,12 +1,24 @@
 """`recco recommend`: top-N lists from a saved model."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from recco.cli.listing import Length, MaxPer, RankBy, Where, conditions, limits, write_lists
-from recco.cli.options import Dask, ModelFile, Output, Threads
+from recco.cli.listing import (
+    FileOrParts,
+    Length,
+    MaxPer,
+    RankBy,
+    Where,
+    check_destination,
+    conditions,
+    limits,
+    titled,
+    write_lists,
+)
+from recco.cli.options import Dask, ModelFile, Threads
 from recco.cli.reading import Reading, reads_ratings
 from recco.cli.serving import OwnRatings, load_with_history, model_files, titler
 from recco.errors import ReccoError
@@ -40,7 +52,7 @@ def recommend(
         Option("--items", metavar="FILE", help="Titles, and columns for --where and --max-per."),
     ] = None,
     ratings: OwnRatings = None,
-    output: Output = None,
+    output: FileOrParts = None,
     dask: Dask = None,
     threads: Threads = None,
     *,
@@ -49,7 +61,6 @@ def recommend(
     """List the best unseen items for some users or for all."""
     from recco.compute.threads import use_threads
     from recco.io.lists import read_id_filter
-    from recco.io.output import check_output
     from recco.serving.filters import with_table
     from recco.serving.recommending import Recommender
     from recco.serving.updating import with_newcomers
@@ -60,7 +71,7 @@ def recommend(
         raise ReccoError("--dask goes with --all, and not with --user or --history.")
     options: dict[str, Any] = {"where": conditions(where), "max_per": limits(max_per)}
     inputs = [*model_files(model_file), history, allow, exclude, items, *(ratings or ())]
-    check_output(output, inputs)
+    check_destination(output, inputs, bool(dask))
     with use_threads(threads):
         model = load_with_history(model_file, None if dask else ratings, reading)
         if history is not None:
@@ -79,8 +90,8 @@ def recommend(
         if not dask:
             write_lists(Recommender(model.served_, n, **options).frames(users), title, output)
             return
-        from recco.interop.dask import ShardedLog, connect, recommend_all
+        from recco.interop import dask as on_dask
 
-        with connect(dask):
-            log = ratings and ShardedLog.read(ratings, keeps_times=True, **reading.log_options)
-            write_lists(recommend_all(model, log or None, n, **options), title, output)
+        with on_dask.connect(dask):
+            log = on_dask.ShardedLog.read(ratings, **reading.log_options) if ratings else None
+            on_dask.write_lists(model, output, log, n, transform=partial(titled, title), **options)

@@ -1,116 +1,237 @@
-"""A rating log that is dealt out to Dask's workers by user. Only its ids come to the client."""
+"""A rating log that is dealt out to Dask's workers by user. The client holds only its items."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from operator import attrgetter, itemgetter
+from typing import Any, Unpack
 
 import numpy as np
 
 from recco.bregman.data.matrices import TripleCells
 from recco.bregman.data.shards import ShardedCells
-from recco.compute.arrays import UNKNOWN, Floats, Ints
+from recco.compute.arrays import Floats, Ints
+from recco.compute.covariates import Covariates
+from recco.compute.query import present
+from recco.compute.triples import Triples
+from recco.distributed.dealing import deal
 from recco.distributed.pieces import Piece, file_pieces, frame_piece, frame_pieces, shared_files
+from recco.distributed.shard import (
+    Draft,
+    Outline,
+    Shard,
+    Survey,
+    aligned,
+    all_items,
+    as_ids,
+    collected,
+    drafted,
+)
 from recco.distributed.tasks import DaskShards, Task, fetch, keep, later, worker_count
+from recco.distributed.users import (
+    Join,
+    UserTable,
+    raw_table,
+    refuse_two_spellings,
+    with_user_table,
+)
+from recco.errors import NoRatings, check_choice
+from recco.formats.table import Dialect
 from recco.io.logs import LOG, log_batches, read_ratings, refuse_headless_parts
-from recco.ratings import Ids, Ratings, Scale
-from recco.ratings.buffers import encode_ids
-from recco.ratings.cells import Batch
-from recco.ratings.intake import Collector, Intake, NoRatings, Rules
-from recco.ratings.roles import ROLES, Roles, find_log
+from recco.ratings import Attributes, Encoding, Ids, Scale, as_attributes
+from recco.ratings.intake import Collector, Intake, Rules
+from recco.ratings.roles import ROLES, find_log
 from recco.ratings.scale import MAX_LEVELS, as_scale
 
-PIECES_PER_SHARD = 50
-SAMPLED_USERS = 100
+OPTIONS = (
+    *(f"{role}_column" for role in ROLES),
+    "wide",
+    *Dialect.__annotations__,
+    *Rules.__annotations__,
+)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ShardedLog:
-    user_ids: Ids
-    item_ids: Ids
-    scale: Scale
-    intake: Intake
+    """A log whose ratings and users stay on Dask's workers, a shard to each.
+
+    Make one with `read` to use a log several times, as for a fit and then its lists.
+
+    Attributes
+    ----------
+    n_ratings, n_users : int
+    item_ids : Ids
+    user_ids : Ids
+        Asking for these brings them to the client.
+    scale : Scale
+    intake : Intake
+        What was left out, and whether the times are dates.
+    now : float or None
+        The time of the latest rating, in days since 1970, if there are times.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "ratings.csv"
+    >>> _ = path.write_text("user,item,rating\\nann,tea,5\\nann,jam,3\\nbo,tea,4\\n")
+    >>> ShardedLog.read(path)
+    ShardedLog(3 ratings, 2 users, 2 items, 3 to 5, 3 levels)
+    """
+
     shards: list[Task]
-    """The `TripleCells` behind `cells`."""
-    cells: ShardedCells
+    """Each is a `Shard`. Their users, end to end, are in the order of `Ids`."""
+    outlines: list[Outline]
+    item_ids: Ids
+    has_integer_users: bool
+    declared_scale: Scale | None
+    intake: Intake
+    outer_times: Floats
+    """The first times and the last of each shard, and a NaN if some rating has none.
+
+    Empty if the shards have no times.
+    """
+    item_attributes: Attributes | None = None
+    user_table: UserTable | None = None
 
     @classmethod
-    def read(cls, source: Any, *, keeps_times: bool = False, **options: Any) -> ShardedLog:
-        """From a Dask frame or from files, with the options and rules of `read_ratings`.
+    def read(
+        cls, source: Any, *, users: Any = None, items: Any = None, **options: Any
+    ) -> ShardedLog:
+        """Read a log on the workers.
 
-        Lists need the ratings' times, at 8 bytes each; a fit does not.
+        Parameters
+        ----------
+        source : Dask frame, path or list of paths
+        users, items : path, frame or Dask frame, optional
+            A table of ids and their attributes.
+        **options
+            Those of `recco.read_ratings`.
         """
-        if isinstance(source, cls):
-            return source
-        rules = {name: options[name] for name in Rules.__annotations__ if name in options}
-        Collector(**rules)  # refuses bad options before any work is done
-        rows = keep([later(_with_users, piece) for piece in _pieces(source, options)])
-        refuse_headless_parts([*filter(None, fetch([later(_facts, piece) for piece in rows]))])
-        shards = _deal(rows, rules)
-        outlines = fetch([later(_outline, shard) for shard in shards])
-        intake = _added([outline.intake for outline in outlines])
-        shards = [shard for shard, o in zip(shards, outlines, strict=True) if len(o.users)]
-        if not (outlines := [outline for outline in outlines if len(outline.users)]):
-            raise NoRatings("The input holds no ratings.")
-        intake.warn()
+        for name in options:
+            check_choice("An option", name, OPTIONS)
+        log = source if isinstance(source, ShardedLog) else _read(source, options)
+        if items is not None:
+            table = items.compute() if hasattr(items, "to_delayed") else items
+            table = raw_table(table, "item", options.get("dates"))
+            log = replace(log, item_attributes=as_attributes(table, "item", log.item_ids))
+        if users is not None:
+            shards, table = with_user_table(log.shards, users, options.get("dates"))
+            log = replace(log, shards=shards, user_table=table)
+        return log
 
-        user_ids = Ids(user for outline in outlines for user in outline.users)
-        item_ids, _ = Ids.encode(np.concatenate([outline.items for outline in outlines]))
-        if hasattr(source, "to_delayed"):  # as on one machine, a frame's integers stay integers
-            user_ids.integers, item_ids.integers = map(
-                all, zip(*(o.integers for o in outlines), strict=True)
-            )
-        user_ids.refuse_mangled("user")  # two spellings of an id may lie in two shards
-        item_ids.refuse_mangled("item")
-        cells = keep([later(partial(_as_cells, item_ids, keeps_times), shard) for shard in shards])
-        sharded = ShardedCells(DaskShards(cells), [o.counts for o in outlines], len(item_ids))
-        scale = _scale(outlines, sharded.n_stored, as_scale(rules.get("scale")))
-        return cls(user_ids, item_ids, scale, intake, cells, sharded)
+    def __repr__(self) -> str:
+        return (
+            f"ShardedLog({self.n_ratings:,} ratings, {self.n_users:,} users, "
+            f"{len(self.item_ids):,} items, {self.scale})"
+        )
+
+    @property
+    def n_ratings(self) -> int:
+        return sum(outline.n_ratings for outline in self.outlines)
+
+    @property
+    def n_users(self) -> int:
+        return sum(outline.n_users for outline in self.outlines)
+
+    @property
+    def now(self) -> float | None:
+        return present(self.outer_times)
+
+    @property
+    def has_dates(self) -> bool:
+        """False if the times only put the ratings in order."""
+        return not self.intake.order_only
+
+    @property
+    def joins(self) -> dict[str, Join]:
+        """For "user" and "item", how that side's table of attributes met the log, if it has one."""
+        users, items = self.user_table, self.item_attributes
+        joins = {"user": users.join} if users else {}
+        return joins | ({"item": Join.of(items, self.item_ids)} if items else {})
+
+    @cached_property
+    def scale(self) -> Scale:
+        """`Ratings.scale`, from a stand-in with the same levels and as many repeats as matter."""
+        levels = np.unique(np.concatenate([outline.levels for outline in self.outlines]))
+        length = max(len(levels), min(self.n_ratings, 2 * MAX_LEVELS))
+        return Scale.of(np.resize(levels, length), self.declared_scale)
+
+    @cached_property
+    def item_encoding(self) -> Encoding | None:
+        table = self.item_attributes
+        return None if table is None else Encoding.fit(table, self.item_ids)
+
+    @cached_property
+    def item_covariates(self) -> Covariates | None:
+        table, encoding = self.item_attributes, self.item_encoding
+        return (
+            None if table is None or encoding is None else encoding.transform(table, self.item_ids)
+        )
+
+    @cached_property
+    def user_ids(self) -> Ids:
+        parts = fetch([later(attrgetter("user_ids"), shard) for shard in self.shards])
+        return as_ids(*parts, integers=self.has_integer_users)
+
+    @cached_property
+    def cells(self) -> ShardedCells:
+        """The log as the Bregman engine takes it, which brings each user's count to the client."""
+        cells = keep([later(_untimed_cells, shard) for shard in self.shards], apart=True)
+        counts = fetch([later(attrgetter("cells.counts"), shard) for shard in self.shards])
+        return ShardedCells(DaskShards(cells), counts, len(self.item_ids))
+
+    def total(self, count: Callable[[Triples], Floats | Ints]) -> Any:
+        """The sum over the shards of what `count` finds in each. A worker adds them up."""
+        counts = [later(partial(_on_cells, count), shard) for shard in self.shards]
+        return fetch([later(sum, counts)])[0]
 
 
-class _Rows(NamedTuple):
-    """A piece, with the distinct users of each batch and each row's position among them."""
+def _read(source: Any, options: dict[str, Any]) -> ShardedLog:
+    rules: Any = {name: options[name] for name in Rules.__annotations__ if name in options}
+    drafts, survey = _drafts(_pieces(source, options), **rules)
+    found = fetch([later(_outline, draft) for draft in drafts])
+    drafts = [draft for draft, outline in zip(drafts, found, strict=True) if outline]
+    if not (outlines := [outline for outline in found if outline]):
+        raise NoRatings("The input holds no ratings.")
+    intake, outer_times = _intake(survey, outlines), _outer_times(outlines)
+    intake.warn()
 
-    piece: Piece
-    users: list[tuple[Ids, Ints]]
+    (items,) = keep([later(all_items, [later(attrgetter("item_ids"), d) for d in drafts])])
+    align = partial(aligned, any(o.is_weighted for o in outlines), len(outer_times) > 0)
+    shards = keep([later(align, items, draft) for draft in drafts], apart=True)
+    refuse_two_spellings(shards)
+    (item_ids,) = fetch([items])
+    item_ids.refuse_mangled("item")
+    # As on one machine, a frame's integers stay integers.
+    is_frame = hasattr(source, "to_delayed")
+    integer_users, item_ids.integers = (
+        is_frame and all(outline.integers[side] for outline in outlines) for side in range(2)
+    )
+    declared = as_scale(rules.get("scale"))
+    return ShardedLog(shards, outlines, item_ids, integer_users, declared, intake, outer_times)
 
 
-class _Outline(NamedTuple):
-    """What the client learns of a shard."""
+def _drafts(pieces: Sequence[Task], **rules: Unpack[Rules]) -> tuple[list[Task], Survey]:
+    """Each stage's values are dropped once the next has been made, which frees their memory."""
+    Collector(**rules)  # refuses bad options before any work is done
+    surveys = later(Survey.joined, [later(partial(Survey.of, rules), piece) for piece in pieces])
+    surveys, *stage = keep([surveys, *deal(pieces, worker_count())])
+    (survey,) = fetch([surveys])
+    refuse_headless_parts(survey.layouts)
+    collect = partial(collected, rules, survey.time_clues)
+    stage = keep([later(collect, shares) for shares in _by_shard(stage)], apart=True)
+    return keep([later(drafted, ratings) for ratings in stage], apart=True), survey
 
-    users: Any
-    items: Any
-    integers: tuple[bool, bool]
-    counts: Ints
-    levels: Floats
-    """The distinct ratings; if they are too many to be levels, some of them and the extremes."""
-    intake: Intake
 
-
-def _deal(rows: Sequence[Task], rules: dict[str, Any]) -> list[Task]:
-    """The `Ratings` of each shard, made from its share of each piece.
-
-    Shards are ranges of user ids, so a log that is already in order hardly moves.
-    """
-    samples = fetch([later(_sample_of_users, piece) for piece in rows])
-    if not any(map(len, samples)):
-        return []
-    sampled, positions = Ids.encode(np.concatenate(samples))
-    n_shards = max(worker_count(), math.ceil(len(rows) / PIECES_PER_SHARD))
-    cuts = np.unique(np.sort(positions)[len(positions) * np.arange(1, n_shards) // n_shards])
-    firsts = sampled.texts[cuts]
-    dealt: list[list[Any]] = [[] for _ in range(len(cuts) + 1)]
-    for piece, own in zip(rows, np.split(positions, np.cumsum([*map(len, samples)])), strict=False):
-        if len(own):
-            lowest, highest = np.searchsorted(cuts, [own.min(), own.max()], side="right")
-            shares = later(partial(_split, firsts[lowest:highest]), piece)
-            for shard in range(lowest, highest + 1):
-                dealt[shard].append(shares[shard - lowest])
-    return keep([later(partial(_collect, rules), shares) for shares in dealt])
+def _by_shard(splits: Sequence[Task]) -> list[list[Task]]:
+    """Each shard's rows of each piece that has some, in the order of the input."""
+    shares = defaultdict(list)
+    for split, owners in zip(splits, fetch([later(list, s) for s in splits]), strict=True):
+        for owner in owners:
+            shares[owner].append(later(itemgetter(owner), split))
+    return [shares[owner] for owner in sorted(shares)]
 
 
 def _pieces(source: Any, options: dict[str, Any]) -> list[Task]:
@@ -128,82 +249,38 @@ def _wide_piece(paths: list[str], options: dict[str, Any]) -> Piece:
     return frame_piece(lambda columns, origin: find_log(columns, {}, origin), "Rating", frame)
 
 
-def _with_users(piece: Piece) -> _Rows:
-    return _Rows(piece, [encode_ids(roles.cells(batch, "user")) for batch, roles in piece.batches])
-
-
-def _facts(rows: _Rows) -> dict[str, Any] | None:
-    facts = rows.piece.facts
-    return facts and {key: facts[key] for key in ("file", "header", "places")}
-
-
-def _added(intakes: Sequence[Intake]) -> Intake:
-    """Counts add up. One shard's first blank, and first duplicate, stand for all."""
+def _intake(survey: Survey, outlines: Sequence[Outline]) -> Intake:
+    """One shard's first duplicate, and first bad time, stand for all."""
+    intakes = [outline.intake for outline in outlines]
+    doubt = next(filter(None, (intake.time_doubt for intake in intakes)), None)
     return Intake(
-        n_blank=sum(intake.n_blank for intake in intakes),
+        n_blank=survey.n_blank,
         n_duplicates=sum(intake.n_duplicates for intake in intakes),
-        n_zero_weight=sum(intake.n_zero_weight for intake in intakes),
-        first_blank=min(filter(None, (intake.first_blank for intake in intakes)), default=None),
+        n_zero_weight=survey.n_zero_weight,
+        time_doubt=doubt,
+        order_only=not doubt and any(intake.order_only for intake in intakes),
+        first_blank=survey.first_blank,
         first_duplicate=min(filter(None, (i.first_duplicate for i in intakes)), default=None),
+        n_bad_times=sum(intake.n_bad_times for intake in intakes),
+        first_bad_time=next(filter(None, (intake.first_bad_time for intake in intakes)), None),
     )
 
 
-def _sample_of_users(rows: _Rows) -> Any:
-    """Evenly spaced by rating, from the first id to the last."""
-    samples = [np.empty(0, object)]
-    for ids, positions in rows.users:
-        if len(users := np.sort(positions[positions != UNKNOWN])):
-            samples.append(
-                ids.texts[users[np.linspace(0, len(users) - 1, SAMPLED_USERS, dtype=int)]]
-            )
-        elif len(positions):  # any shard will do to refuse them
-            samples.append(np.array(["0"], object))
-    return np.concatenate(samples)
+def _outer_times(outlines: Sequence[Outline]) -> Floats:
+    """Dates in doubt are left out. Both readings may order each shard alike, but not the log."""
+    if any(o.intake.time_doubt for o in outlines) or not any(o.n_dated for o in outlines):
+        return np.empty(0)
+    blanks = [np.nan] * any(outline.n_dated < outline.n_ratings for outline in outlines)
+    return np.concatenate([*(outline.outer_times for outline in outlines), blanks])
 
 
-def _split(firsts: Any, rows: _Rows) -> list[list[tuple[Batch, Roles]]]:
-    """Cut before each of the ids `firsts`. Blank ids go with the first share."""
-    shares: list[list[tuple[Batch, Roles]]] = [[] for _ in range(len(firsts) + 1)]
-    for (batch, roles), (ids, users) in zip(rows.piece.batches, rows.users, strict=True):
-        _, positions = Ids.encode(np.concatenate([firsts, ids.texts]))
-        owners = np.searchsorted(positions[: len(firsts)], positions[len(firsts) :], side="right")
-        owners = np.append(owners, 0)[users]
-        for number, share in enumerate(shares):
-            share.append((batch.select(owners == number), roles))
-    return shares
+def _outline(draft: Draft | None) -> Outline | None:
+    return draft and draft.outline
 
 
-def _collect(rules: Any, shares: list[list[tuple[Batch, Roles]]]) -> Ratings:
-    collector = Collector(**rules)
-    for batch, roles in chain.from_iterable(shares):
-        collector.add(batch, roles)
-    if collector.n_rows == 0:
-        intake = Intake(n_blank=collector.n_blank, n_zero_weight=collector.n_zero_weight)
-        nothing = np.empty(0, np.int32)
-        return Ratings(Ids(()), Ids(()), nothing, nothing, np.empty(0), intake=intake)
-    return Ratings(**collector.finish("The input", keeps_integers=True))
+def _untimed_cells(shard: Shard) -> TripleCells:
+    return TripleCells(replace(shard.cells, times=None))
 
 
-def _outline(shard: Ratings) -> _Outline:
-    levels = np.unique(shard.values)
-    return _Outline(
-        users=shard.user_ids.texts,
-        items=shard.item_ids.texts,
-        integers=(shard.user_ids.integers, shard.item_ids.integers),
-        counts=np.bincount(shard.users),
-        levels=np.append(levels[:MAX_LEVELS], levels[-1:]),
-        intake=shard.intake,
-    )
-
-
-def _as_cells(item_ids: Ids, keeps_times: bool, shard: Ratings) -> TripleCells:
-    """Both lists of items are in the same order, so renumbering keeps the cells sorted."""
-    triples = shard.timed_triples if keeps_times else shard.triples
-    items = item_ids.locate(shard.item_ids, "item")
-    return TripleCells(replace(triples, columns=items[triples.columns], n_columns=len(item_ids)))
-
-
-def _scale(outlines: Sequence[_Outline], n_ratings: int, declared: Scale | None) -> Scale:
-    """`Ratings.scale`, from a stand-in with the same levels and as many repeats as matter."""
-    levels = np.unique(np.concatenate([outline.levels for outline in outlines]))
-    return Scale.of(np.resize(levels, max(len(levels), min(n_ratings, 2 * MAX_LEVELS))), declared)
+def _on_cells(function: Callable[[Triples], Any], shard: Shard) -> Any:
+    return function(shard.cells)

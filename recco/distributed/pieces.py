@@ -2,34 +2,50 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyarrow import parquet
 
 from recco.distributed.tasks import Task, later
-from recco.errors import ReccoError
-from recco.io.layout import Kind
-from recco.io.paths import Part, expand, is_remote, open_file
-from recco.io.reader import open_table
-from recco.io.sources import any_error_is_damage
-from recco.io.table import Dialect, Table
-from recco.ratings.cells import Batch
-from recco.ratings.columns import Columns
-from recco.ratings.frames import frame_batches, frame_columns
-from recco.ratings.intake import NoRatings
+from recco.errors import NoRatings, ReccoError
+from recco.formats.layout import Expectation
+from recco.formats.paths import Part, PathLike, as_name, expand, is_remote, open_file
+from recco.formats.reader import open_table
+from recco.formats.sources import any_error_is_damage
+from recco.formats.table import Dialect, Table
+from recco.ratings.frames import frame_batches
 from recco.ratings.roles import Roles
+from recco.tables.cells import Batch
+from recco.tables.columns import Columns
+from recco.tables.frames import frame_columns
 
 PIECE_ROWS = 1_000_000
 
 
-class Piece(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Piece:
     """Rows in Arrow, whose columns have roles and whose cells are not yet checked."""
 
     batches: list[tuple[Batch, Roles]]
     facts: dict[str, Any] | None = None
     """How its file was read, if it comes from one."""
+
+    def __len__(self) -> int:
+        return sum(len(batch) for batch, _ in self.batches)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides whether to move a value or the work on it."""
+        columns = (column for batch, _ in self.batches for column in (*batch.columns, batch.lines))
+        return sum(column.nbytes for column in columns)
+
+    @property
+    def layout(self) -> list[dict[str, Any]]:
+        """What `refuse_headless_parts` asks about its file, if it has one."""
+        facts = self.facts
+        return [{key: facts[key] for key in ("file", "header", "places")}] if facts else []
 
 
 def frame_pieces(frame: Any, find: Callable[[Columns, str], Roles]) -> list[Task]:
@@ -46,7 +62,7 @@ def frame_piece(find: Callable[[Columns, str], Roles], origin: str, frame: Any) 
 
 
 def file_pieces(
-    paths: Any, kind: Kind, options: dict[str, Any], read: Callable[[Table], Any]
+    paths: Any, kind: Expectation, options: dict[str, Any], read: Callable[[Table], Any]
 ) -> list[Task]:
     """A `Piece` for each file, or for some row groups of it. `read` gives a table's batches."""
     dialect = Dialect(
@@ -61,13 +77,18 @@ def shared_files(paths: Any) -> list[Part]:
     files = expand(paths)
     if any(file.path == "-" for file in files):
         raise ReccoError("Dask's workers cannot read standard input. Give them files.")
-    return [
-        f if is_remote(f.path) else f._replace(path=str(Path(f.path).absolute())) for f in files
-    ]
+    return [file._replace(path=shared_name(file.path)) for file in files]
+
+
+def shared_name(path: PathLike) -> str:
+    return name if is_remote(name := as_name(path)) else str(Path(name).absolute())
 
 
 def _file_piece(
-    part: Part, kind: Kind, dialect: Dialect, read: Callable[[Table], Iterable[tuple[Batch, Roles]]]
+    part: Part,
+    kind: Expectation,
+    dialect: Dialect,
+    read: Callable[[Table], Iterable[tuple[Batch, Roles]]],
 ) -> Piece:
     with suppress(NoRatings), open_table(part, kind, dialect) as table:
         return Piece(list(read(table)), table.facts)

@@ -19,9 +19,9 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from recco.errors import ReccoError
-from recco.io.paths import PathLike, as_name, expand, is_remote
+from recco.formats.paths import PathLike, as_name, expand, is_remote
 from recco.io.text import FORMULA_ID, FORMULA_TEXT, printable
-from recco.ratings.cells import TEXT, as_column, plain
+from recco.tables.cells import TEXT, as_column, plain
 
 ID_COLUMNS = ("user", "item", "id", "row", "column")
 
@@ -33,7 +33,7 @@ def check_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) 
     if is_remote(str(path)):
         raise ReccoError(f"Cannot write to {as_name(path)}. Name a file here, and copy it there.")
     target = Path(path).expanduser()
-    with _explained(path):
+    with explained(path):
         with suppress(FileNotFoundError, NotADirectoryError):
             target.stat()  # from Python 3.14, the tests below hide errors such as a name too long
         if target.is_dir():
@@ -60,7 +60,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` only if the block ends without an error."""
     check_output(path)
     target = Path(path).expanduser()
-    with _explained(path):
+    with explained(path):
         if _is_stream(target):
             yield target
             return
@@ -117,7 +117,7 @@ def separator_for(path: PathLike | None) -> str:
 def text_output(path: PathLike | None) -> Iterator[IO[str]]:
     """Standard output (None or `-`), or an atomic UTF-8 file, which is gzipped if named .gz."""
     if path is None or str(path) == "-":
-        with _explained("standard output"):
+        with explained("standard output"):
             yield sys.stdout
             sys.stdout.flush()
         return
@@ -180,7 +180,8 @@ def _create_beside(target: Path) -> Path:
 
 
 @contextmanager
-def _explained(path: PathLike) -> Iterator[None]:
+def explained(path: object) -> Iterator[None]:
+    """Turn the system's errors in writing `path` into recco's."""
     try:
         yield
     except OSError as error:

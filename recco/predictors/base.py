@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,9 @@ from recco.serving.history import latest_day
 from recco.serving.pairs import as_ratings, is_on_dask
 from recco.serving.rarity import Rarity
 from recco.serving.recommending import recommend
+
+if TYPE_CHECKING:
+    from recco.distributed.log import ShardedLog
 
 Parameters = TypeVar("Parameters", bound=Record)
 
@@ -143,12 +146,9 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     def _check_loaded(self) -> None:
         """Raise `ReccoError` if a file breaks a rule that the axes of its record cannot state."""
 
-    def _fit_on_dask(self, ratings: Any) -> State:
-        """Fit to a log that stays on Dask's workers."""
-        raise ReccoError(
-            f"Only bregman and its presets can be fitted on Dask, not {type(self).__name__}. "
-            "Choose one of those (-m bregman), or fit on one machine."
-        )
+    def _fit_on_dask(self, log: "ShardedLog") -> Parameters:
+        """`_fit` for a log that stays on Dask's workers. Without it, `check_dask` refuses."""
+        raise NotImplementedError
 
     # What it may call.
 
@@ -165,38 +165,24 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from `Ratings`, from a frame of ratings, or from pairs `X` with ratings `y`.
 
-        A Dask frame of ratings is fitted where it lies, by `bregman` only, and leaves no history.
+        A Dask frame of ratings is fitted where it lies, by `layered` or `bregman`.
+        It leaves no history.
         """
         if y is None and sample_weight is None and is_on_dask(X):
-            self.state_ = self._fit_on_dask(X)
-            return self
-        ratings = as_ratings(X, y, sample_weight)
-        if len(ratings) == 0:
-            raise ReccoError("There are no ratings to learn from.")
-        if not (ratings.triples.counts.all() and ratings.triples.column_counts.all()):
-            ratings = ratings.subset(np.arange(len(ratings)))  # a `history_` may hold unrated ids
-        if (ratings.user_attributes or ratings.item_attributes) and not self.uses_attributes:
-            warn(
-                f"{type(self).__name__} cannot use attributes to predict ratings, so they serve "
-                "only its lists. The default model, layered, can."
-            )
-        state = State(
-            self._fit(ratings),
-            Roster(
-                ratings.user_ids, ratings.n_users, ratings.user_attributes, ratings.user_encoding
-            ),
-            Roster(
-                ratings.item_ids, ratings.n_items, ratings.item_attributes, ratings.item_encoding
-            ),
-            ratings.scale,
-            ratings,
-            latest_day(ratings.times),
-            ListModel(ratings),
-            Rarity.of(ratings, ratings.item_covariates if self.uses_attributes else None),
-            has_dates=not ratings.intake.order_only,
-        )
+            state = self._state_on_dask(X)
+        else:
+            state = self._state_here(as_ratings(X, y, sample_weight))
         self.state_ = updating.with_unrated(self._served_with(state)).state
         return self
+
+    @classmethod
+    def check_dask(cls) -> None:
+        """Refuse, before any log is read, a model that cannot be fitted on Dask."""
+        if cls._fit_on_dask is Predictor._fit_on_dask:
+            raise ReccoError(
+                f"{cls.__name__} cannot be fitted on Dask. Choose layered (the default), or "
+                "bregman or one of its presets; or fit on one machine."
+            )
 
     def predict(self, X: Any) -> Floats:
         """The expected rating of each (user, item) pair, within the scale.
@@ -474,6 +460,44 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         if not self.__sklearn_is_fitted__():  # asked first, as scikit-learn's check is slow
             check_is_fitted(self)
         return self.state_
+
+    def _state_here(self, ratings: Ratings) -> State:
+        if len(ratings) == 0:
+            raise ReccoError("There are no ratings to learn from.")
+        if not (ratings.triples.counts.all() and ratings.triples.column_counts.all()):
+            ratings = ratings.subset(np.arange(len(ratings)))  # a `history_` may hold unrated ids
+        self._warn_of_tables(ratings.user_attributes, ratings.item_attributes)
+        return State(
+            self._fit(ratings),
+            Roster(
+                ratings.user_ids, ratings.n_users, ratings.user_attributes, ratings.user_encoding
+            ),
+            Roster(
+                ratings.item_ids, ratings.n_items, ratings.item_attributes, ratings.item_encoding
+            ),
+            ratings.scale,
+            ratings,
+            latest_day(ratings.times),
+            ListModel(ratings),
+            Rarity.of(ratings, ratings.item_covariates if self.uses_attributes else None),
+            has_dates=not ratings.intake.order_only,
+        )
+
+    def _state_on_dask(self, ratings: Any) -> State:
+        from recco.distributed.gathering import gathered_state  # Dask is an optional extra
+        from recco.distributed.log import ShardedLog
+
+        self.check_dask()
+        log = ShardedLog.read(ratings)
+        self._warn_of_tables(log.user_table, log.item_attributes)
+        return gathered_state(log, self._fit_on_dask(log), self.uses_attributes)
+
+    def _warn_of_tables(self, *tables: object) -> None:
+        if any(tables) and not self.uses_attributes:
+            warn(
+                f"{type(self).__name__} cannot use attributes to predict ratings, so they serve "
+                "only its lists. The default model, layered, can."
+            )
 
     def _factor_frame(self, side: Side) -> pd.DataFrame:
         ids = self._state.roster(side).ids

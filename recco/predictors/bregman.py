@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,11 +22,11 @@ from recco.limits import MAX_CLUSTERS
 from recco.predictors.base import Predictor, Side
 from recco.progress import task
 from recco.ratings import Ratings, Scale
-from recco.serving.contract import ListModel, Roster, State
-from recco.serving.rarity import MIN_RATERS, Rarity
+from recco.serving.rarity import MIN_RATERS
 
 if TYPE_CHECKING:
     from recco.bregman.data.shards import ShardedCells
+    from recco.distributed.log import ShardedLog
 
 SHRUNKEN_PRECISION = 1e-3
 """With shrinkage there are no exact means to keep, and further digits are lost in the noise."""
@@ -144,14 +144,8 @@ class BregmanPredictor(Predictor[Tables]):
     def _fit(self, ratings: Ratings) -> Tables:
         return self._fit_cells(TripleCells(ratings.triples), ratings.scale)
 
-    def _fit_on_dask(self, ratings: Any) -> State:
-        from recco.distributed.log import ShardedLog  # Dask is an optional extra
-
-        log = ratings if isinstance(ratings, ShardedLog) else ShardedLog.read(ratings)
-        users, items = (Roster(ids, len(ids)) for ids in (log.user_ids, log.item_ids))
-        tables = self._fit_cells(log.cells, log.scale)
-        rarity = Rarity.of_counts(log.cells.column_counts(), log.scale)
-        return State(tables, users, items, log.scale, None, None, ListModel(None), rarity)
+    def _fit_on_dask(self, log: ShardedLog) -> Tables:
+        return self._fit_cells(log.cells, log.scale)
 
     def _fit_cells(self, cells: TripleCells | ShardedCells, scale: Scale) -> Tables:
         divergence, rng = self._divergence(scale), generator(self.random_state)

@@ -1,11 +1,18 @@
 """The default predictor: ordinal Bayesian matrix factorisation, with time and attributes."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from recco.compute.arrays import Bools, Floats, Ints, Seed, generator
+from recco.compute.communicator import ALONE, Communicator
+from recco.compute.covariates import Covariates
 from recco.compute.query import Query
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, check_number
@@ -19,8 +26,12 @@ from recco.layered.sharing import shareable
 from recco.predictors.base import Side
 from recco.predictors.probabilistic import ProbabilisticPredictor
 from recco.progress import task
-from recco.ratings import Ratings
+from recco.ratings import Ratings, Scale
 from recco.serving.rarity import MIN_RATERS
+
+if TYPE_CHECKING:
+    from recco.distributed.gathering import Fit
+    from recco.distributed.log import ShardedLog
 
 MAX_LEVELS = 1024
 """Each level costs time in every prediction. A finer scale is better taken as continuous."""
@@ -36,20 +47,23 @@ class LayeredPredictor(ProbabilisticPredictor[Posterior]):
         s[u, i, t] = b[u] + b[i] + p[u] . q[i] + trend(t) + drift[u](t) + drift[i](t) + ...
 
     The priors of b, p and q are regressions on who rated what, and on any attributes. Further
-    terms stand for experience, for likings of single attributes, for co-clusters and for an item's
-    neighbours. A Gibbs sampler learns how much each is worth.
+    terms stand for experience, for user-by-attribute interactions, for co-clusters and for an
+    item's neighbours. A Gibbs sampler learns how much each is worth.
+
+    `fit` also takes a Dask frame, and then runs the same sampler on the workers.
 
     Parameters
     ----------
     effort : float, default=1.0
-        Time spent, relative to the default. 0.1 is a quick look, and 4 gains a little more.
+        Time spent, from 0.01 to 100 times the default. 0.1 is a quick look, and 4 gains a little.
     random_state : int or None, default=0
         The seed of the sampler.
 
     Attributes
     ----------
     attribute_importance_ : pandas.DataFrame
-        What each column of attributes is worth.
+        What each column of attributes is worth. `Predictor` describes the others, such as
+        `user_ids_` and `user_factors_`.
 
     References
     ----------
@@ -93,26 +107,46 @@ class LayeredPredictor(ProbabilisticPredictor[Posterior]):
         table["used"] = total >= LEAST_EFFECT
         return table.iloc[np.argsort(-total.to_numpy(), kind="stable")].reset_index(drop=True)
 
-    def _settings(self, ratings: Ratings) -> ChainSettings:
+    def _settings(
+        self, cells: Triples, has_attributes: bool, shards: Communicator
+    ) -> ChainSettings:
         effort = check_number("effort", self.effort, 0.01, 100)
-        has_attributes = bool(ratings.user_covariates or ratings.item_covariates)
-        return ChainSettings.choose(ratings.triples, effort, has_attributes)
+        return ChainSettings.choose(cells, effort, has_attributes, shards)
 
     def _fit(self, ratings: Ratings) -> Posterior:
-        settings, rng = self._settings(ratings), generator(self.random_state)
-        levels = None if ratings.scale.levels is None else np.array(ratings.scale.levels)
+        sample = self._sampler(ratings.scale, ratings.item_covariates)
+        return sample(ratings.timed_triples, ratings.user_covariates, ALONE)
+
+    def _fit_on_dask(self, log: ShardedLog) -> Posterior:
+        from recco.distributed.gathering import gathered_parameters  # Dask is an optional extra
+
+        return gathered_parameters(log, self._sampler(log.scale, log.item_covariates), Posterior)
+
+    def _sampler(self, scale: Scale, items: Covariates | None) -> Fit[Posterior]:
+        """`_sample`, with all that is the same on every shard bound to it."""
+        levels = None if scale.levels is None else np.array(scale.levels)
         if levels is not None and len(levels) > MAX_LEVELS:
             raise ReccoError(
                 f"The scale has {len(levels):,} levels, and layered takes {MAX_LEVELS:,} at most. "
                 "Declare only its two ends."
             )
-        users, items = (
-            known if known and len(known.groups) else None
-            for known in (ratings.user_covariates, ratings.item_covariates)
-        )
+        rng = generator(self.random_state)
+        # A clone, so that an earlier fit does not travel to the workers.
+        return partial(LayeredPredictor._sample, clone(self), levels, items, rng)
+
+    def _sample(
+        self,
+        levels: Floats | None,
+        items: Covariates | None,
+        rng: np.random.Generator,
+        cells: Triples,
+        users: Covariates | None,
+        shards: Communicator,
+    ) -> Posterior:
+        settings = self._settings(cells, bool(users or items), shards)
+        users, items = (known if known and len(known.groups) else None for known in (users, items))
         with task("Sampling", settings.n_sweeps) as advance:
-            cells = ratings.timed_triples
-            return fit_posterior(cells, levels, (users, items), settings, rng, advance)
+            return fit_posterior(cells, levels, (users, items), settings, rng, advance, shards)
 
     def _score(self, users: Ints, items: Ints) -> Floats:
         return self._score_at(Query(users, items))

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 
 import numpy as np
+from scipy import sparse
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.covariates import Covariates
@@ -19,6 +23,9 @@ SAMPLE_SIZE = 100_000
 """Ratings in which to look first for raters of each level, which spares a pass over a large log."""
 MIN_ROUND_STEPS = 4
 """A rounded scale spans at least this many steps, so that each end moves by under a quarter."""
+
+Total = Callable[[Callable[[Triples], Ints]], Ints]
+"""Makes a count in each shard of a log, and adds them up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +41,19 @@ class Rarity:
 
     @classmethod
     def of(cls, ratings: Ratings, covariates: Covariates | None = None) -> Rarity:
-        cells = ratings.triples
-        items = cells.column_counts < MIN_RATERS
+        cells, scale, declared = ratings.triples, ratings.scale, ratings.declared_scale
+        return cls.counted(lambda count: count(cells), scale, declared, covariates)
+
+    @classmethod
+    def counted(
+        cls, total: Total, scale: Scale, declared: Scale | None, covariates: Covariates | None
+    ) -> Rarity:
+        """For a log that may lie in shards. They share no user, so their raters add up."""
+        items = total(attrgetter("column_counts")) < MIN_RATERS
         features = np.zeros(0, bool)
         if covariates is not None:
-            features = _rare_features(cells, items, covariates)
-        return cls(items, features, _shareable_scale(ratings))
+            features = _rare_features(total, items, covariates)
+        return cls(items, features, _shareable_scale(total, scale, declared))
 
     @classmethod
     def of_counts(cls, counts: Ints, scale: Scale) -> Rarity:
@@ -48,27 +62,31 @@ class Rarity:
         return cls(counts < MIN_RATERS, np.zeros(0, bool), shown)
 
 
-def _rare_features(cells: Triples, rare_items: Bools, covariates: Covariates) -> Bools:
+def _rare_features(total: Total, rare_items: Bools, covariates: Covariates) -> Bools:
     """A feature is common if a common item has it, or if its rare items have raters enough."""
     has = (covariates.matrix != 0).astype(np.float32)
     rare = has.T @ (~rare_items).astype(np.float32) == 0
-    of_rare = cells.select(rare_items[cells.columns])
-    raters = of_rare.to_csr(np.ones(len(of_rare), np.float32)) @ has[:, rare]
-    rare[rare] = np.bincount(raters.indices, minlength=raters.shape[1]) < MIN_RATERS
+    rare[rare] = total(partial(_raters_of_features, rare_items, has[:, rare])) < MIN_RATERS
     return rare
 
 
-def _shareable_scale(ratings: Ratings) -> Scale:
+def _raters_of_features(items: Bools, has: sparse.csr_array, cells: Triples) -> Ints:
+    """How many people rated any of `items` that has each feature."""
+    own = cells.select(items[cells.columns])
+    raters = own.to_csr(np.ones(len(own), np.float32)) @ has
+    return np.bincount(raters.indices, minlength=raters.shape[1])
+
+
+def _shareable_scale(total: Total, scale: Scale, declared: Scale | None) -> Scale:
     """An inferred scale is made of ratings: its two ends, and each of its levels.
 
     Ends that few people gave are rounded outwards, and such levels are spread evenly between their
     neighbours. The number of levels stays, since an ordinal model has a category for each.
     """
-    scale, declared = ratings.scale, ratings.declared_scale
     if _is_even(scale) or (declared is not None and declared.levels is not None):
         return scale
     marks = np.array(scale.levels or (scale.low, scale.high))
-    shown = _are_common(marks, ratings)
+    shown = total(partial(_raters_of_values, marks)) >= MIN_RATERS
     low, high = _rounded_bounds(scale) if declared is None else (scale.low, scale.high)
     marks[[0, -1]] = np.where(shown[[0, -1]], marks[[0, -1]], (low, high))
     shown[[0, -1]] = True
@@ -78,17 +96,17 @@ def _shareable_scale(ratings: Ratings) -> Scale:
     return Scale(low, high, None if scale.levels is None else tuple(marks))
 
 
-def _are_common(marks: Floats, ratings: Ratings) -> Bools:
-    """Which of some values were given by at least MIN_RATERS people."""
-    common = np.zeros(len(marks), bool)
-    for rows in (slice(None, None, len(ratings) // SAMPLE_SIZE + 1), slice(None)):
-        if common.all():
+def _raters_of_values(marks: Floats, cells: Triples) -> Ints:
+    """How many people gave each of some values. Past MIN_RATERS, some may go uncounted."""
+    raters = np.zeros(len(marks), np.int64)
+    for step in (len(cells) // SAMPLE_SIZE + 1, 1):
+        if not (in_doubt := raters < MIN_RATERS).any():
             break
-        in_doubt = np.isin(ratings.values[rows], marks[~common])
-        values, users = ratings.values[rows][in_doubt], ratings.users[rows][in_doubt]
-        pairs = np.unique(users.astype(np.int64) * len(marks) + np.searchsorted(marks, values))
-        common |= np.bincount(pairs % len(marks), minlength=len(marks)) >= MIN_RATERS
-    return common
+        found = step * np.flatnonzero(np.isin(cells.values[::step], marks[in_doubt]))
+        users = np.searchsorted(cells.starts, found, "right") - 1
+        pairs = np.unique(users * len(marks) + np.searchsorted(marks, cells.values[found]))
+        raters[in_doubt] = np.bincount(pairs % len(marks), minlength=len(marks))[in_doubt]
+    return raters
 
 
 def _is_even(scale: Scale) -> bool:

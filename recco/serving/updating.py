@@ -102,9 +102,10 @@ def with_attributes(model: Model, side: Side, source: Any) -> Model:
 
 def with_unrated(model: Model) -> Model:
     """Complete a fit with the ids that have attributes and no rating."""
-    for side, table in _tables(model.state.ratings()):
-        roster = model.state.roster(side).including(table.ids, side.removesuffix("s"))
-        model = with_members(model, side, roster)
+    sides: tuple[Side, Side] = ("items", "users")
+    for side in sides:
+        if (table := (roster := model.state.roster(side)).attributes) is not None:
+            model = with_members(model, side, roster.including(table.ids, side.removesuffix("s")))
     return model
 
 

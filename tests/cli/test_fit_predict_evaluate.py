@@ -54,7 +54,7 @@ def test_no_history_leaves_the_ratings_out(run, log, tmp_path):
         ("evaluate LOG --by-time 20", "share"),
         ("evaluate absent.csv -m bais", "Did you mean bias"),
         ("demo --out LOG", "is a file"),
-        ("fit LOG -o OUT --dask local", "bregman"),
+        ("fit LOG -m bias -o OUT --dask local", "Choose layered"),
     ],
 )
 def test_mistakes_are_explained_and_nothing_is_written(run, log, tmp_path, line, cause):

@@ -95,7 +95,6 @@ def test_a_model_without_history_stays_so(run):
         ("update m.recco.private log.csv -o n.recco", "private half"),
         ("predict m.recco log.csv -o m.recco.private", "also an input"),
         ("fit log.csv -m bias -o -", "two files"),
-        ("fit log.csv -m bregman --dask local --items items.csv -o n.recco", "Leave out"),
         ("explain m.recco u1 tea --time someday", "someday"),
     ],
 )

@@ -1,4 +1,7 @@
+"""Fits on worker processes."""
+
 import os
+import pickle
 import signal
 from contextlib import contextmanager
 
@@ -8,19 +11,20 @@ import pytest
 from sklearn.base import clone
 
 import recco
-from recco import BregmanPredictor, Ratings, ReccoError, ReccoWarning
+from recco import BregmanPredictor, LayeredPredictor, Ratings, ReccoError, ReccoWarning
+from recco.cli.main import main
 from recco.progress import listening
-from recco.ratings.intake import Intake
+from recco.serving.choices import learnt
 
-dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 dd = pytest.importorskip("dask.dataframe")
 on_dask = pytest.importorskip("recco.interop.dask")
+tasks = pytest.importorskip("recco.distributed.tasks")
 
 QUICK = {"n_user_clusters": 3, "n_item_clusters": 2, "n_init": 1, "max_iter": 3, "tol": 0}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", autouse=True)
 def client():
     with recco.use_threads(2), on_dask.connect("local"):
         yield distributed.get_client()
@@ -31,6 +35,21 @@ def frame():
     """In no order, so that every user's ratings lie in several partitions."""
     log = recco.datasets.simulate(4000, n_users=120, n_items=80).ratings.to_frame()
     return log.sample(frac=1, random_state=0, ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def split(service):
+    """A seventh of the users are held out whole, to be known by their attributes alone."""
+    log = service[0]
+    is_held = (log.index < 1000) | (pd.factorize(log["user"])[0] % 7 == 0)
+    return log[~is_held], log[is_held]
+
+
+@pytest.fixture(scope="module")
+def twins(service, split):
+    """The default model as fitted on Dask, and on one machine."""
+    here = LayeredPredictor(0.5).fit(Ratings.from_frame(split[0]).with_attributes(**service[1]))
+    return on_dask.fit(clone(here), spread(split[0]), **service[1]), here
 
 
 def spread(frame):
@@ -46,132 +65,162 @@ def assert_same_model(first, second, frame):
 
 
 @pytest.mark.parametrize("options", [QUICK, QUICK | {"n_user_clusters": "auto"}])
-def test_fit_matches_one_machine(client, frame, options):
+def test_bregman_matches_one_machine(frame, options):
     model = BregmanPredictor(**options).fit(spread(frame))
     assert_same_model(model, clone(model).fit(frame), frame)
     assert model.history_ is None
 
 
-def test_the_client_never_holds_the_ratings(client, frame, tmp_path, monkeypatch):
-    frame.to_parquet(tmp_path / "log.parquet")
-    received = []
-    real_compute = dask.compute
-
-    def compute(*tasks):
-        received.append(real_compute(*tasks))
-        return received[-1]
-
-    monkeypatch.setattr("recco.distributed.tasks.compute", compute)
-    log = on_dask.ShardedLog.read(tmp_path / "log.parquet")
-    on_dask.fit(BregmanPredictor(**QUICK), log)
-
-    def sizes(value):
-        value = list(value.values()) if isinstance(value, dict) else value
-        if isinstance(value, list | tuple):
-            return [size for part in value for size in sizes(part)]
-        assert value is None or isinstance(value, np.ndarray | int | float | str | Intake)
-        return [np.size(value)]
-
-    assert len(log.shards) == 2
-    assert 0 < max(sizes(received)) < len(frame) / 5
+def test_bregman_keeps_attributes_for_its_lists(service):
+    log, tables = service
+    with pytest.warns(ReccoWarning, match="cannot use attributes"):
+        model = on_dask.fit(BregmanPredictor(**QUICK), spread(log), **tables)
+    with pytest.warns(ReccoWarning, match="cannot use attributes"):
+        here = clone(model).fit(Ratings.from_frame(log).with_attributes(**tables))
+    pd.testing.assert_frame_equal(model.with_history(log).recommend(n=3), here.recommend(n=3))
 
 
-def test_rules_of_the_data_hold_across_partitions(client):
-    rows = pd.DataFrame(
-        [("7", "x", 5, 9), ("bo", "x", None, 1), ("al", "y", 2, 1), (" 7", "x", 1, 2)],
-        columns=["user", "item", "rating", "time"],
+@pytest.mark.filterwarnings("ignore:.*unknown:recco.ReccoWarning")
+def test_the_default_model_is_as_accurate_as_on_one_machine(twins, split):
+    train, test = split
+    plain = LayeredPredictor(0.5).fit(train.drop(columns="time"))
+    there, here, untimed = (
+        np.sqrt(np.mean((model.predict(test) - test["rating"]) ** 2)) for model in (*twins, plain)
     )
-    log = on_dask.ShardedLog.read(dd.from_pandas(rows, npartitions=4))
-    assert list(log.user_ids) == ["7", "al"]
-    assert (log.cells.summary().total, log.intake.n_duplicates) == (7, 1)
-
-    rows.loc[2, "user"] = " "
-    with pytest.raises(ReccoError, match=r"Partition 2, row 0.*blank"):
-        on_dask.ShardedLog.read(dd.from_pandas(rows, npartitions=4))
+    assert there == pytest.approx(here, abs=0.01)
+    assert here + 0.03 < untimed  # so times or attributes that were lost on the way would show
 
 
-def parts(folder, *texts):
-    for number, text in enumerate(texts):
-        (folder / f"part-{number}.csv").write_text(text.replace(" ", "\n"))
-    return folder / "part-*.csv"
+def test_the_state_is_that_of_one_machine_less_the_history(twins):
+    there, here = (model.state_ for model in twins)
+    assert there.history is None
+    assert (there.now, there.has_dates, there.scale) == (here.now, True, here.scale)
+    for side in ("users", "items"):
+        found, expected = there.roster(side), here.roster(side)
+        assert (list(found.ids), found.n_fitted) == (list(expected.ids), expected.n_fitted)
+        assert found.n_fitted < len(found.ids)
+        assert found.encoding.feature_names == expected.encoding.feature_names
+        pd.testing.assert_frame_equal(found.attributes.table, expected.attributes.table)
+    np.testing.assert_equal(there.lists.record.to_arrays(), learnt(here).to_arrays())
 
 
-def test_every_row_of_text_files_is_accounted_for(client, tmp_path):
-    head = "user,item,rating "
-    files = parts(tmp_path, head + "a,x,1 a,x,2 a,y,NA", head + "b,x,NA a,x,4 b,y,5")
-    with pytest.warns(ReccoWarning, match=r"2 blank ratings \(first: .*part-0.csv, line 4"):
-        log = on_dask.ShardedLog.read(files)
-    assert (log.cells.summary().total, log.intake.n_blank, log.intake.n_duplicates) == (9, 2, 2)
+def test_raters_in_all_shards_count_towards_what_is_rare():
+    """Users 0 to 3 fall in one shard, and 4 to 7 in the other."""
+    given = {"a": ([2] * 8, "x"), "b": ([0, 0, 4, 4, 4, 4, 4], "x"), "c": ([0, 0, 3.3], "wool")}
+    given |= {
+        "d": ([0, 0, 0, 0, 0, 9.3, 2], "wool"),
+        "e": ([2, 2], "silk"),
+        "f": ([2] + [0] * 5 + [4] * 2, "silk"),
+    }
+    given |= {"g": ([0, 0, 0, 2, 2, 0, 0, 2], "silk")}
+    rows = [(u, item, r) for item, (own, _) in given.items() for u, r in enumerate(own) if r]
+    log = pd.DataFrame(rows, columns=["user", "item", "rating"])
+    items = {"item": list(given), "cloth": [cloth for _, cloth in given.values()]}
+    model = on_dask.fit(LayeredPredictor(0.05), spread(log), items=items)
+    rarity, names = model.state_.rarity, model.state_.items.encoding.feature_names
+    assert model.item_ids_.texts[rarity.items].tolist() == list("cdefg")
+    assert np.array(names)[rarity.item_features].tolist() == ["cloth: wool"]
+    assert rarity.scale.levels == (2, 3, 4, 10)
 
 
-def test_a_mean_is_of_all_files_and_one_file_settles_the_dates_of_another(client, tmp_path):
-    log = on_dask.ShardedLog.read(parts(tmp_path, "a,x,1 a,x,2", "a,x,6"), duplicates="mean")
-    assert log.cells.summary().total == 3
-    with pytest.warns(ReccoWarning, match="1 duplicate"):
-        log = on_dask.ShardedLog.read(parts(tmp_path, "a,x,1,13/01/2020", "a,x,5,01/02/2020"))
-    assert log.cells.summary().total == 5
+def test_the_saved_model_serves(twins, split, tmp_path):
+    twins[0].save(tmp_path / "m.recco")
+    model, pairs = recco.load(tmp_path / "m.recco"), split[0].head(50)
+    np.testing.assert_allclose(model.predict(pairs), twins[0].predict(pairs), atol=0.01)
+    assert np.abs(model.predict(pairs) - model.predict(pairs[["user", "item"]])).max() > 0.01
+    user, item, _, time = pairs.iloc[0]
+    explained = model.with_history(split[0]).explain(user, item, time=time)
+    assert explained.prediction == pytest.approx(model.predict(pairs)[0])
+
+    launched = model.with_items({"item": ["new"], "genres": ["Drama"]}).with_history(split[0])
+    assert launched.recommend([user, "zed"], allow=["new"])["item"].tolist() == ["new"] * 2
+    (tmp_path / "m.recco.private").unlink()
+    shared = recco.load(tmp_path / "m.recco")
+    assert len(shared.recommend(history={item: 5}, n=3)) == 3
 
 
-def test_parquet_is_read_as_on_one_machine(client, frame, tmp_path, monkeypatch):
-    monkeypatch.setattr("recco.distributed.pieces.PIECE_ROWS", 500)
-    indexed = frame[["user", "item", "rating"]].sample(frac=0.5, random_state=0)
-    indexed.to_parquet(tmp_path / "one.parquet", row_group_size=300)
-    indexed.to_parquet(tmp_path / "many", partition_cols=["rating"])
-    for name in ("one.parquet", "many"):
-        log = on_dask.ShardedLog.read(tmp_path / name, item_column=2, user_column=1)
-        assert log.cells.summary().total == indexed["rating"].sum()
-        assert set(log.user_ids) == set(indexed["user"].astype(str))
+def test_a_sampled_log_still_counts_every_rating_for_its_lists(service, monkeypatch):
+    monkeypatch.setattr("recco.distributed.choices.FEWEST_SAMPLED", 3000)
+    log = service[0]
+    model = BregmanPredictor(**QUICK).fit(spread(log))
+    evidence, cells = model.state_.lists.record.evidence, Ratings.from_frame(log).timed_triples
+    assert evidence.sampled_share == pytest.approx(3000 / len(log), rel=0.25)
+    np.testing.assert_array_equal(evidence.popularity.counts, cells.column_counts)
+    assert not evidence.popularity.clock.is_later(cells).any()
 
 
-def test_wide_tables_number_their_users_as_one_machine_does(client, tmp_path):
-    files = parts(tmp_path, "x,y 1.5,2 3,4.5", "x,y 5,1.5 2,2.5")
-    assert list(on_dask.ShardedLog.read(files, wide=True).user_ids) == ["1", "2", "3", "4"]
+def test_what_the_client_receives_before_the_end_grows_with_neither_ratings_nor_users(
+    tmp_path, monkeypatch
+):
+    received, compute = [], tasks.compute
+
+    def counting(*given):
+        received.append(len(pickle.dumps(values := compute(*given))))
+        return values
+
+    def bytes_received(n_users):
+        users, rng = np.arange(10 * n_users) // 10, np.random.default_rng(0)
+        log = {"user": users, "item": (users + 3 * np.arange(len(users))) % 40}
+        log |= {
+            "rating": rng.integers(1, 6, len(users)),
+            "time": 16 * 10**8 + 50 * rng.permutation(len(users)),
+        }
+        pd.DataFrame(log).to_parquet(tmp_path / "log.parquet")
+        table = pd.DataFrame({"user": range(n_users), "age": rng.integers(18, 80, n_users)})
+        table.to_parquet(tmp_path / "users.parquet")
+        totals = []
+
+        @contextmanager
+        def note_total(description, total):
+            yield lambda: description == "Sampling" and totals.append(sum(received))
+
+        received.clear()
+        with listening(note_total):
+            on_dask.fit(
+                LayeredPredictor(0.02), tmp_path / "log.parquet", users=tmp_path / "users.parquet"
+            )
+        return totals[-1], sum(received)
+
+    monkeypatch.setattr(tasks, "compute", counting)
+    (few, few_at_end), (many, many_at_end) = bytes_received(300), bytes_received(3000)
+    assert 0 < many < few + 100
+    assert many_at_end > few_at_end + 10 * 2700
 
 
-@pytest.mark.parametrize(
-    ("texts", "options", "message"),
-    [
-        (["item,user,rating x,a,1", "y,a,2 x,b,3"], {}, "has no header"),
-        (["1,x,1 2,x,2", "1.0,y,3 2.0,y,4"], {}, "spelt in two ways"),
-        (["a,x,1,01/03/2020", "a,x,5,02/01/2020"], {}, "which is later is unclear"),
-    ],
-)
-def test_what_no_single_file_shows_is_still_refused(client, tmp_path, texts, options, message):
-    with pytest.raises(ReccoError, match=message):
-        on_dask.ShardedLog.read(parts(tmp_path, *texts), **options)
+def test_the_commands_fit_the_default_model_and_write_parts(
+    client, service, tmp_path, monkeypatch, capfd
+):
+    def run(line):
+        with pytest.raises(SystemExit) as stopped:
+            main([*line.split(), "--dask", client.scheduler.address])
+        assert stopped.value.code == 0
+
+    monkeypatch.chdir(tmp_path)
+    for name, table in {"log": service[0], **service[1]}.items():
+        table.to_csv(f"{name}.csv", index=False)
+    run("fit log.csv -m layered:effort=0.05 --users users.csv --items items.csv -o m.recco")
+    assert "users from users.csv (plan: category)" in capfd.readouterr().err
+    run("recommend m.recco --all -n 2 --ratings log.csv --items items.csv -o lists/")
+    run("predict m.recco log.csv -o predictions/*.parquet")
+
+    model = recco.load("m.recco").with_history(recco.read_ratings("log.csv"))
+    lists = pd.concat(
+        pd.read_csv(part, dtype=str) for part in sorted(tmp_path.glob("lists/part-*"))
+    )
+    assert lists["item"].tolist() == model.recommend(n=2)["item"].tolist()
+    assert lists["title"].tolist() == model.state_.items.attributes.titles(lists["item"])
+    np.testing.assert_allclose(
+        pd.read_parquet("predictions")["prediction"], model.predict(service[0])
+    )
 
 
-@pytest.mark.parametrize("name", ["BregmanPredictor", "PearsonKNN"])
-def test_predictions_and_lists_match_one_machine(client, frame, name, tmp_path):
-    model = getattr(recco, name)(**QUICK if name == "BregmanPredictor" else {}).fit(frame)
-    pairs = frame[["item", "user"]].head(50).replace({"user": {frame["user"][0]: "nobody"}})
-    with pytest.warns(ReccoWarning, match="of 50 pairs have an unknown user"):
-        predicted = pd.concat(on_dask.predict(model, spread(pairs)), ignore_index=True)
-    with pytest.warns(ReccoWarning):
-        pd.testing.assert_frame_equal(predicted, model.predict_frame(pairs))
-
-    expected = model.recommend(n=3)
-    model.save(tmp_path / "m.recco", history=name == "PearsonKNN")
-    for saved, ratings in ((model, None), (recco.load(tmp_path / "m.recco"), spread(frame))):
-        lists = pd.concat(on_dask.recommend_all(saved, ratings, n=3), ignore_index=True)
-        pd.testing.assert_frame_equal(lists, expected)
-
-
-def test_refusals(client, frame, tmp_path):
-    with pytest.raises(ReccoError, match="Only bregman"):
-        on_dask.fit(recco.BiasPredictor(), spread(frame))
+def test_refusals(frame):
+    with pytest.raises(ReccoError, match="BiasPredictor cannot be fitted on Dask"):
+        on_dask.fit(recco.BiasPredictor(), "absent.csv")
     with pytest.raises(ReccoError, match="no ratings"):
         BregmanPredictor().fit(spread(frame.head(0)))
-    (tmp_path / "log.parquet").write_bytes(frame.to_parquet()[:-20])
-    with pytest.raises(ReccoError, match="damaged or cut short"):
-        on_dask.fit(BregmanPredictor(), tmp_path / "log.parquet")
-    model = recco.BiasPredictor().fit(Ratings.from_frame(frame.head(20)))
-    with pytest.raises(ReccoError, match="gather the whole Dask frame"):
-        model.predict(spread(frame))
-    with pytest.warns(ReccoWarning, match="1 of 1 excluded items are unknown"):
-        next(on_dask.recommend_all(model, exclude=["typo"]))
-    with pytest.raises(ReccoError, match="not the ratings that the model learned from"):
-        next(on_dask.recommend_all(model, spread(frame)))
+    with pytest.raises(ReccoError, match="effort must be"):
+        LayeredPredictor(0).fit(spread(frame))
 
 
 def test_killing_a_worker_midway_ends_in_the_same_model(client, frame):
