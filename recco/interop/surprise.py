@@ -5,7 +5,7 @@ import io
 import time
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -15,7 +15,7 @@ from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.records import Record
 from recco.compute.triples import Triples
 from recco.errors import ReccoError, require, warn
-from recco.io.limits import check_size
+from recco.limits import check_size
 from recco.predictors.base import Predictor, Side
 from recco.predictors.registry import DEFAULT_MODEL, make_predictor
 from recco.ratings import Ratings
@@ -128,11 +128,10 @@ class ReccoAlgorithm(surprise.AlgoBase):
         """Predict the whole test set in one batch."""
         rows = list(testset)
         estimates = self.predictor.predict([row[:2] for row in rows])
+        estimates = np.clip(estimates, *self.trainset.rating_scale)
         predictions = [
             surprise.Prediction(*row, estimate, {"was_impossible": False})
-            for row, estimate in zip(
-                rows, np.clip(estimates, *self.trainset.rating_scale).tolist(), strict=True
-            )
+            for row, estimate in zip(rows, estimates.tolist(), strict=True)
         ]
         if verbose:
             print(*predictions, sep="\n")
@@ -202,7 +201,9 @@ class SurprisePredictor(Predictor[Record]):
         # Surprise's own clipping turns NaN into the top of the scale.
         return np.nan_to_num(np.array(estimates, float), nan=self.scale_.high)
 
-    def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> NoReturn:
+    def _fold_in(self, side: Side, positions: Ints, ratings: Triples) -> Record:
+        if not len(ratings):  # ids with only attributes, which Surprise treats as any unknown id
+            return self.parameters_
         raise ReccoError("A Surprise algorithm cannot take new ratings. Fit it again with them.")
 
 

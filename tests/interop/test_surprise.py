@@ -107,6 +107,15 @@ def test_mistakes_are_explained(ratings, spec, message):
         make_model(spec).fit(ratings)
 
 
+def test_a_catalogue_with_unrated_items_changes_no_prediction(ratings):
+    stocked = ratings.with_attributes(items={"item": ["2", "unsold"], "shelf": ["a", "a"]})
+    pairs = [("1", "2"), ("1", "unsold")]
+    with_table, without = (make_model("surprise.SVD").fit(log) for log in (stocked, ratings))
+    assert_allclose(with_table.predict(pairs), without.predict(pairs))
+    with pytest.raises(ReccoError, match="cannot take new ratings"):
+        with_table.with_ratings([("1", "unsold", 3)])
+
+
 def test_a_knn_that_would_exhaust_memory_is_refused(ratings, monkeypatch):
     monkeypatch.setattr("recco.interop.surprise.MAX_COMPARED", 10)
     with pytest.raises(ReccoError, match="users x users arrays"):
