@@ -46,9 +46,10 @@ def planted():
 def test_planted_parameters_come_back(planted):
     users, items = planted.model.parameters_.users.members, planted.model.parameters_.items.members
     centred = planted.factors - planted.factors.mean(axis=0)
-    assert (
-        correlation(users.factors @ items.factors.T, centred - centred.mean(axis=1)[:, None]) > 0.85
-    )
+    centred -= centred.mean(axis=1)[:, None]
+    # The noise allows about 0.90: that is what a Gibbs sampler reaches when it is told the true
+    # rank, offsets, noises and cutpoints. This model, which must learn those too, reaches 0.88.
+    assert correlation(users.factors @ items.factors.T, centred) > 0.87
     assert correlation(items.offsets, planted.offsets + planted.factors.mean(axis=0)) > 0.97
     assert correlation(users.log_noises, np.log(planted.noises)) > 0.7
     assert correlation(users.log_gaps[:, -1], planted.log_gaps) > 0.75

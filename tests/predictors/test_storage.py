@@ -5,6 +5,7 @@ import pickle
 import random
 import runpy
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -400,20 +401,25 @@ def test_resealed_files_give_results_or_our_own_errors(shop, spec):
     original = [list(read_bundle(io.BytesIO(file.getvalue()), "model")) for file in (one, two)]
     pairs = [(user, item) for user in ("person-000-q", "al") for item in ("i1", "rare", "w")]
 
-    def is_served(first, second):
+    def answers(first, second):
+        """Some predictions and a list's scores, or None if the files are refused."""
         second[0]["partner"] = dump_bundle(one := io.BytesIO(), *first)
         dump_bundle(two := io.BytesIO(), *second)
         try:
             model = recco.load(io.BytesIO(one.getvalue()), private=io.BytesIO(two.getvalue()))
             model = model.with_ratings([("al", "i1", 1), ("al", "w", 4)])
-            assert len(model.predict_frame(pairs)) == len(pairs)
-            assert len(model.without_users("person-001-q").recommend("al", n=2)) <= 2
+            predictions = model.predict_frame(pairs)["prediction"]
+            scores = model.recommend("al", n=2)["score"]
+            assert "person-001-q" not in model.without_users("person-001-q").user_ids_
         except ReccoError:
-            return False
-        return True
+            return None
+        assert predictions.between(model.scale_.low, model.scale_.high).all()
+        assert scores.between(0, 1).all()
+        return [*predictions, *scores]
 
-    assert is_served(*copy.deepcopy(original))
-    rng, outcomes = random.Random(0), []
+    unaltered = answers(*copy.deepcopy(original))
+    assert len(unaltered) == len(pairs) + 2
+    rng, outcomes = random.Random(0), Counter()
     for _ in range(N_TRIALS):
         pair = copy.deepcopy(original)
         metadata, arrays = rng.choice(pair)
@@ -421,5 +427,9 @@ def test_resealed_files_give_results_or_our_own_errors(shop, spec):
         key = rng.choice(sorted(target))
         junk = rng.choice([None, -1, 10**30, 0.5, "x", [], {}])
         target[key] = altered(arrays[key], rng) if target is arrays else junk
-        outcomes.append(is_served(*pair))
-    assert min(sum(outcomes), N_TRIALS - sum(outcomes)) >= N_TRIALS / 8, "both kinds must be tried"
+        found = answers(*pair)
+        outcomes["refused" if found is None else "same" if found == unaltered else "other"] += 1
+    # Refusing every file must not pass, and nor must serving only those whose change is never read.
+    assert outcomes["refused"] >= N_TRIALS / 8
+    assert outcomes["same"] + outcomes["other"] >= N_TRIALS / 8
+    assert outcomes["other"] >= N_TRIALS / 40

@@ -111,7 +111,7 @@ def test_no_users_by_items_array_is_made(make, monkeypatch):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert len(lists) == 5 * size
-        assert peak < 4 * size * size  # one such array of float32
+        assert peak < 2 * size * size  # half of one such array of float32
 
 
 def test_similar_items_share_their_fans(model):
