@@ -25,11 +25,11 @@ LEAST_RELEVANCE = 0.02
 RARITY_POWER = 0.5
 """A match on a feature counts (the share of items that have it)^-0.5."""
 PENALTY = 3.0
-"""Of both regressions: a feature is believed by half once three typical items have it."""
+"""Both regressions' ridge penalty. It halves the effect of a feature that three items have."""
 MAX_REGRESSED = 100_000
 """Rows, evenly spread, to which a regression is fitted."""
 N_STEPS = 15
-"""Of conjugate gradients. Under the ridge penalty, more change no list."""
+"""Steps of conjugate gradients. Under the ridge penalty, more change no list."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,26 +173,27 @@ def _regressions(
 def _relevances(covariates: Covariates, rarities: Floats, liked: Triples) -> Floats:
     """For each column, the effect size of one user's liking both items on their overlap in it."""
     n_columns, rng = len(covariates.names), np.random.default_rng(0)
-    able = np.flatnonzero(liked.counts > 1)
-    if len(able) == 0 or n_columns == 0:
+    with_pairs = np.flatnonzero(liked.counts > 1)
+    if len(with_pairs) == 0 or n_columns == 0:
         return np.zeros(n_columns)
-    n_pairs = min(N_PAIRS, int((liked.counts[able] - 1).sum()))
-    chances = np.sqrt(liked.counts[able] - 1)  # heavy users know more, but must not decide alone
-    users = rng.choice(able, n_pairs, p=chances / chances.sum())
+    n_pairs = min(N_PAIRS, int((liked.counts[with_pairs] - 1).sum()))
+    # Heavy users know more, but must not decide alone.
+    chances = np.sqrt(liked.counts[with_pairs] - 1)
+    users = rng.choice(with_pairs, n_pairs, p=chances / chances.sum())
     counts, places = liked.counts[users], rng.integers(liked.counts[users])
     others = (places + rng.integers(1, counts)) % counts
     firsts, seconds = (liked.columns[liked.starts[users] + place] for place in (places, others))
-    strangers = rng.permutation(seconds)
+    shuffled = rng.permutation(seconds)
     by_column = sparse.csr_array(
         (rarities, covariates.groups, np.arange(len(rarities) + 1)), (len(rarities), n_columns)
     )
     own = covariates.matrix[firsts]
     true, chance = (
         np.log1p((own.multiply(covariates.matrix[items]) @ by_column).toarray().clip(0))
-        for items in (seconds, strangers)
+        for items in (seconds, shuffled)
     )
     # An item overlaps with itself in every column, so such a pair is not a pair by chance.
-    gains = (true - chance)[strangers != firsts]
+    gains = (true - chance)[shuffled != firsts]
     if len(gains) == 0:
         return np.zeros(n_columns)
     effects = _ratio(gains.mean(axis=0), gains.std(axis=0)) - SIGNIFICANCE / np.sqrt(len(gains))
@@ -205,4 +206,5 @@ def _some_rows(weights: Floats) -> Ints:
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:
+    """0 where `below` is. Unlike `compute.ratios.ratio`, it keeps float32."""
     return above / np.where(below > 0, below, np.inf)

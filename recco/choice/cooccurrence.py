@@ -17,6 +17,7 @@ from recco.choice.histories import Histories
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.compute.exposure import DAMPING
 from recco.compute.kernels import kernel
+from recco.compute.ragged import rows_of, starts_of
 from recco.compute.records import Record, array, lengths, positions
 from recco.compute.selection import best_cells
 from recco.compute.threads import parallel_map, row_chunks
@@ -67,13 +68,13 @@ class Links(Record):
         raters = sparse.csr_array((np.arange(len(items)), items, cells.starts), cells.shape).tocsc()
         starts = raters.indptr.astype(np.int64)
         # Links to popular items are strong by chance, so they are chosen by cosine.
-        merits = ((np.diff(starts) + DAMPING) ** -0.5).astype(np.float32)
+        cosine_scales = ((np.diff(starts) + DAMPING) ** -0.5).astype(np.float32)
         n_links = int(np.clip(LINK_BUDGET // cells.n_columns, FEWEST_LINKS, MOST_LINKS))
 
         def link(chunk: tuple[int, int]) -> tuple[Ints, Ints, Floats, Floats]:
             own = starts[max(chunk[0], first_item) : max(chunk[1], first_item) + 1]
             sequences = (cells.starts, users, items, places)
-            return _strongest_links(own, raters.data, *sequences, merits, n_links, *pairing)
+            return _strongest_links(own, raters.data, *sequences, cosine_scales, n_links, *pairing)
 
         chunks = row_chunks(starts, max(CELLS_PER_CHUNK, cells.n_columns))
         counts, targets, weights, n_raters = map(
@@ -88,7 +89,7 @@ class Links(Record):
 
     @property
     def matrix(self) -> sparse.csr_array:
-        starts = np.concatenate([[0], np.cumsum(self.counts)]).astype(np.int32)
+        starts = starts_of(self.counts).astype(np.int32)
         entries = (self.weights.astype(np.float32), self.targets.clip(0).astype(np.int32), starts)
         return sparse.csr_array(entries, shape=(len(self.counts),) * 2)
 
@@ -105,7 +106,7 @@ class Links(Record):
         return Links(np.diff(joined.indptr), joined.indices, joined.data, unknown)
 
     def shareable(self, rare_items: Bools, min_raters: int) -> Links:
-        sources = np.repeat(np.arange(len(self.counts)), self.counts)
+        sources = rows_of(self.counts)
         kept = (self.n_raters >= min_raters) & ~rare_items[sources] & ~rare_items[self.targets]
         return replace(
             self,
@@ -124,7 +125,7 @@ def _strongest_links(
     users: Ints,
     items: Ints,
     places: Floats,
-    merits: Floats,
+    cosine_scales: Floats,
     n_links: int,
     reach: int,
     to_later: float,
@@ -132,12 +133,12 @@ def _strongest_links(
     is_by_distance: bool,
 ) -> tuple[Ints, Ints, Floats, Floats]:
     """`users`, `items` and `places` describe the cells, each user's latest first."""
-    n_rows = len(item_starts) - 1
+    n_rows, n_items = len(item_starts) - 1, len(cosine_scales)
     room = min(n_rows * n_links, 2 * reach * (item_starts[-1] - item_starts[0]))
     counts, targets = np.zeros(n_rows, np.int32), np.empty(room, np.int32)
     weights, n_raters = np.empty(room, np.float32), np.empty(room, np.float32)
-    totals = np.zeros((len(merits), 2), np.float32)  # the weight and the raters of each link
-    met, strengths = np.empty(len(merits) + 1, np.int32), np.empty(len(merits), np.float32)
+    totals = np.zeros((n_items, 2), np.float32)  # the weight and the raters of each link
+    met, strengths = np.empty(n_items + 1, np.int32), np.empty(n_items, np.float32)
     n_kept = 0
     for row in range(n_rows):
         cells = item_cells[item_starts[row] : item_starts[row + 1]]
@@ -159,7 +160,7 @@ def _strongest_links(
                 totals[item, 0] += weight
                 totals[item, 1] += 1
         for place in range(n_met):
-            strengths[place] = totals[met[place], 0] * merits[met[place]]
+            strengths[place] = totals[met[place], 0] * cosine_scales[met[place]]
         for place in best_cells(np.array([0, n_met]), strengths[:n_met], n_links):
             targets[n_kept], n_raters[n_kept] = met[place], totals[met[place], 1]
             weights[n_kept] = totals[met[place], 0] * len(cells) / n_used

@@ -1,21 +1,19 @@
-"""What a log says about its items, and the signals that this gives for a user and an item."""
+"""What a log says about its items: their popularity, an SVD, links between them, and content."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from recco.choice.content import N_CHANNELS, Content
+from recco.choice.content import Content
 from recco.choice.cooccurrence import IN_SEQUENCE, TOGETHER, Links
 from recco.choice.histories import Histories
-from recco.choice.popularity import HALF_LIVES, Popularity
-from recco.compute.arrays import Bools, Floats, Ints
+from recco.choice.popularity import Popularity
+from recco.compute.arrays import Bools, Floats
 from recco.compute.covariates import Covariates
 from recco.compute.exposure import DAMPING, RANK, Exposure, row_sums
-from recco.compute.kernels import kernel
 from recco.compute.records import Record, array, part
 from recco.compute.triples import Triples
 
@@ -28,24 +26,11 @@ item, up to twice as many. They were worth 3% of nDCG on ml-1m."""
 MOST_ITERATIONS, FEWEST_ITERATIONS = 10, 3
 """Of the SVD. Its weaker components converge slowly, and dense logs' lists gain from them."""
 SVD_BUDGET = 12_000_000
-"""Work for all the iterations, in ratings, where a user or an item costs as much as 20."""
+"""Work for all the iterations, in ratings."""
+RATINGS_PER_LINE = 20
+"""In an iteration, a user or an item costs as much as this many ratings."""
 NOISE_SHARE = 0.9
 """How much of the weakest component is taken to be noise."""
-LINK_DAMPING = 2.0
-"""Added to an item's count where that divides its links, as one rater's links are mostly chance."""
-RATE_PRIOR = 0.3
-"""Ratings added to a count before its logarithm is taken."""
-YOUNGEST = 0.005
-"""Likewise for an age."""
-
-SIGNALS = ("walk", "svd", "sequence", "recent_svd", *(f"content_{n}" for n in range(N_CHANNELS)))
-ITEM_FEATURES = (
-    "log_rate",
-    "log_count",
-    "log_count_squared",
-    *(f"log_count_{life}" for life in HALF_LIVES[1:]),
-    "log_age",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +39,14 @@ class Evidence(Record):
 
     mean_rating: float
     rating_spread: float
+    """The standard deviation of the ratings."""
     popularity: Popularity = part(items="items")
     exposure: Exposure = part(columns="items", components="components")
     """D^-1/2 V."""
     loadings: Floats = array("items", "components")
     """D^1/2 V T. The taper T = (1 - 0.9 min(S)^2 / S^2)^1/2 fades the weak components."""
     squared_strengths: Floats = array("components")
+    """S^2."""
     together: Links = part(items="items")
     in_sequence: Links = part(items="items")
     content: Content = part()
@@ -73,11 +60,7 @@ class Evidence(Record):
         mean = float(np.average(cells.values, weights=cells.weights))
         spread = float(np.average((cells.values - mean) ** 2, weights=cells.weights)) ** 0.5
         spread = spread if spread and np.ptp(cells.values) else 1.0  # else it is only rounding
-        most = np.clip(COMPONENTS_PER_RATING * len(cells) / sum(cells.shape), RANK, 2 * RANK)
-        rank = np.clip(min(cells.shape) // LINES_PER_COMPONENT, FEWEST_COMPONENTS, most)
-        affordable = SVD_BUDGET // (len(cells) + 20 * sum(cells.shape))
-        n_iter = np.clip(affordable, FEWEST_ITERATIONS, MOST_ITERATIONS)
-        exposure = Exposure.fit(cells, int(rank), int(n_iter))
+        exposure = _svd_of_mask(cells)
         squares = (exposure.project(cells) ** 2 / (cells.counts[:, None] + DAMPING)).sum(axis=0)
         loadings = (exposure.loadings * _taper(squares)).astype(np.float32)
 
@@ -148,134 +131,14 @@ class Evidence(Record):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """Some items, laid out so that their signals for a block of users are a few products.
-
-    Either all have ratings, or all are new and known by their attributes alone.
-    """
-
-    evidence: Evidence
-    features: sparse.csr_array | None
-    """The covariates of all the items of `evidence`."""
-    items: Ints
-    rate_weights: Floats | None
-    """The mix of `Popularity.shares` for items with ratings. None for new items."""
-
-    @property
-    def are_new(self) -> bool:
-        return self.rate_weights is None
-
-    def item_features(self) -> Floats:
-        """(items, ITEM_FEATURES). A new item has only the count that its attributes predict."""
-        popularity, share = self.evidence.popularity, self.evidence.sampled_share
-        features = np.zeros((len(self.items), len(ITEM_FEATURES)), np.float32)
-        if self.rate_weights is None:
-            appeal = self.evidence.content.appeal.predict(self._own_features)[:, 0]
-            features[:, 0] = features[:, 1] = appeal
-        else:
-            counts = popularity.counts[self.items]
-            rates = popularity.shares()[self.items] @ self.rate_weights * popularity.log_size
-            features[:, 0] = np.log(share * rates + RATE_PRIOR * HALF_LIVES[-1])
-            features[:, 1] = np.log(share * counts + RATE_PRIOR)
-            if popularity.clock.is_running:
-                features[:, 3:-1] = np.log(share * popularity.decayed[self.items, 1:] + RATE_PRIOR)
-                ages = popularity.total_ages[self.items] / counts.clip(1)
-                features[:, -1] = np.log(ages + YOUNGEST)
-        features[:, 2] = (features[:, 1] / 2 - 1) ** 2
-        return features
-
-    def prepare(self) -> None:
-        """Lay out the tables, which threads would otherwise each do on their first block."""
-        none, n_items = np.empty(0, np.int32), len(self.evidence.loadings)
-        nobody = Triples(np.zeros(1, np.int64), none, np.empty(0), None, n_items)
-        self.signals(self.evidence.histories(nobody))
-
-    def signals(self, histories: Histories) -> dict[str, Floats]:
-        """Those of SIGNALS that these items have, each as (users, items). None is negative."""
-        cells, liked = histories.cells, histories.liked_profile
-        profile = cells.to_csr(liked)
-        signals = {"svd": self._smoothed(profile)}
-        if not self.are_new:
-            signals["walk"] = _dense_product(profile, self._walk)
-        if self.evidence.popularity.clock.is_running and not self.are_new:
-            signals["recent_svd"] = self._smoothed(cells.to_csr(histories.recent_profile))
-            latest = cells.to_csr(histories.latest_profile)
-            signals["sequence"] = _dense_product(latest, self._sequence)
-        if self._channels:
-            tastes = profile @ self.features
-            for name, table in self._channels.items():
-                signals[name] = _dense_product(tastes, table)
-        for signal in signals.values():
-            np.maximum(signal, 0, out=signal)
-        return signals
-
-    def _smoothed(self, profile: sparse.csr_array) -> Floats:
-        return profile @ self.evidence.exposure.basis @ self._loadings.T
-
-    @cached_property
-    def _own_features(self) -> sparse.csr_array:
-        assert self.features is not None
-        return self.features[self.items]
-
-    @cached_property
-    def _loadings(self) -> Floats:
-        if self.are_new:
-            return self.evidence.content.loadings.predict(self._own_features)
-        return self.evidence.loadings[self.items]
-
-    @cached_property
-    def _walk(self) -> sparse.csr_array:
-        return self._steps(self.evidence.together, 0.5)
-
-    @cached_property
-    def _sequence(self) -> sparse.csr_array:
-        return self._steps(self.evidence.in_sequence, 1.0)
-
-    def _steps(self, links: Links, power: float) -> sparse.csr_array:
-        steps = links.matrix[:, self.items]
-        scales = (self.evidence.exposure.counts + np.float32(LINK_DAMPING)) ** -power
-        steps.data *= np.repeat(scales, np.diff(steps.indptr))
-        return steps
-
-    @cached_property
-    def _channels(self) -> dict[str, sparse.csr_array]:
-        content = self.evidence.content
-        if self.features is None or not (content.channels >= 0).any():
-            return {}
-        tables = zip(SIGNALS[-N_CHANNELS:], content.by_channel(self._own_features), strict=True)
-        return {name: table for name, table in tables if table.nnz}
+def _svd_of_mask(cells: Triples) -> Exposure:
+    """With as many components as the log supports, and as many iterations as it can afford."""
+    most = np.clip(COMPONENTS_PER_RATING * len(cells) / sum(cells.shape), RANK, 2 * RANK)
+    rank = np.clip(min(cells.shape) // LINES_PER_COMPONENT, FEWEST_COMPONENTS, most)
+    affordable = SVD_BUDGET // (len(cells) + RATINGS_PER_LINE * sum(cells.shape))
+    n_iter = np.clip(affordable, FEWEST_ITERATIONS, MOST_ITERATIONS)
+    return Exposure.fit(cells, int(rank), int(n_iter))
 
 
 def _taper(squared_strengths: Floats) -> Floats:
     return np.sqrt(1 - NOISE_SHARE * squared_strengths.min() / squared_strengths)
-
-
-def _dense_product(left: sparse.csr_array, right: sparse.csr_array) -> Floats:
-    product = np.zeros((left.shape[0], right.shape[1]), np.float32)
-    _add_product(*_parts(left), *_parts(right), product)
-    return product
-
-
-def _parts(matrix: sparse.csr_array) -> tuple[Ints, Ints, Floats]:
-    return matrix.indptr, matrix.indices, matrix.data
-
-
-@kernel
-def _add_product(
-    starts: Ints,
-    middles: Ints,
-    weights: Floats,
-    right_starts: Ints,
-    columns: Ints,
-    values: Floats,
-    product: Floats,
-) -> None:
-    for row in range(len(product)):
-        total = product[row]
-        for cell in range(starts[row], starts[row + 1]):
-            middle, weight = middles[cell], weights[cell]
-            for entry in range(
-                np.uint64(right_starts[middle]), np.uint64(right_starts[middle + 1])
-            ):
-                total[np.uint32(columns[entry])] += weight * values[entry]  # unsigned: no wrapping

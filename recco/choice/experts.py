@@ -14,10 +14,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recco.choice.evidence import ITEM_FEATURES, SIGNALS
+from recco.choice.candidates import ITEM_FEATURES, SIGNALS
 from recco.choice.histories import USER_FEATURES
 from recco.choice.search import minimum
 from recco.compute.arrays import Floats, Ints
+from recco.compute.ragged import starts_of
 from recco.compute.records import Record, array
 from recco.errors import ReccoError
 
@@ -43,6 +44,7 @@ the tail. A list shows only the head."""
 SIGNAL_FLOOR = 0.05
 """A signal's scale, as a share of its size-biased mean. Below that it counts as absent."""
 MAX_EXPONENT = 30.0
+"""Keeps a sum of rates well within float32."""
 CELLS_PER_TILE = 32_768
 """Rates are worked out in tiles that stay in the cache."""
 
@@ -63,7 +65,7 @@ class ChoiceSets:
     def joined(cls, parts: list[ChoiceSets]) -> ChoiceSets:
         sizes = np.concatenate([np.diff(part.starts) for part in parts])
         return cls(
-            np.concatenate([[0], np.cumsum(sizes)]),
+            starts_of(sizes),
             np.hstack([part.inputs for part in parts]),
             np.concatenate([part.weights for part in parts]),
             np.concatenate([part.taken for part in parts]),
@@ -88,8 +90,8 @@ class Experts(Record):
     def fit(cls, sets: ChoiceSets, *, is_timed: bool) -> Experts:
         """Fit the choices within each set, then scale the rates to sum to about 1 for a user."""
         signals = sets.inputs[: len(SIGNALS)]
-        sizes = np.square(signals) @ sets.weights / np.maximum(signals @ sets.weights, 1e-30)
-        scales = np.where(sizes > 0, SIGNAL_FLOOR * sizes, 1).astype(np.float32)
+        typical = np.square(signals) @ sets.weights / np.maximum(signals @ sets.weights, 1e-30)
+        scales = np.where(typical > 0, SIGNAL_FLOOR * typical, 1).astype(np.float32)
         inputs = np.vstack([np.log1p(signals / scales[:, None]), sets.inputs[len(SIGNALS) :]])
         centres = inputs.mean(axis=1, dtype=np.float64).astype(np.float32)
         centres[-1] = 0
@@ -103,12 +105,13 @@ class Experts(Record):
             weights = _best_weights(replace(sets, inputs=inputs), weights, precisions)
         totals = sets.totals(_expert_rates(weights, inputs).sum(axis=0) * sets.weights)
         weights[:, -1] -= weights @ centres
+        # Choices within a set leave each user's level free. A regression on their features sets it.
         users = np.column_stack([sets.inputs[_USERS, sets.starts[:-1]].T, np.ones(len(totals))])
         ridge = np.diag([*[1.0] * len(USER_FEATURES), 1e-9])
         levels = np.linalg.solve(users.T @ users + ridge, users.T @ np.log(totals + 1e-30))
-        return cls(weights, scales).times(-levels)
+        return cls(weights, scales).scaled(-levels)
 
-    def times(self, coefficients: Floats) -> Experts:
+    def scaled(self, coefficients: Floats) -> Experts:
         """With rates multiplied by exp(coefficients . (the user's features, 1))."""
         weights = self.weights.copy()
         weights[:, _USERS] += coefficients[:-1]
@@ -155,11 +158,11 @@ def head_loss(chances: Floats, weights: Floats, taken: Floats) -> tuple[float, F
     return float(loss), claimed / claim - earned / earning
 
 
-def user_stakes(n_taken: Ints | Floats) -> Floats:
+def user_weights(n_taken: Ints | Floats) -> Floats:
     """How much each user counts, given how many items they went on to take.
 
     What a list can gain in nDCG@10 is n / ideal DCG. Its root is taken, so that a few users who
-    take hundreds do not decide alone. With equal stakes, lists for heavy users lost to bestsellers.
+    take hundreds do not decide alone. With equal weights, heavy users' lists lost to bestsellers.
     """
     ideal = np.cumsum(1 / np.log2(np.arange(2, 12)))
     return np.sqrt(n_taken / ideal[n_taken.astype(int).clip(1, 10) - 1]).astype(np.float32)
@@ -170,12 +173,13 @@ def _expert_rates(weights: Floats, inputs: Floats) -> Floats:
 
 
 def _best_weights(sets: ChoiceSets, prior: Floats, precisions: Floats) -> Floats:
+    """Minimise `head_loss` of the chances within each set, under a Gaussian prior."""
     used = np.flatnonzero(np.abs(sets.inputs).max(axis=1) > 1e-4)
     inputs, precisions = sets.inputs[used], precisions[used] / (len(sets.starts) - 1)
     sizes = np.diff(sets.starts)
     n_taken = sets.totals(sets.taken)
-    stakes = np.repeat(user_stakes(n_taken), sizes)
-    taken, weights = stakes * sets.taken / np.repeat(n_taken, sizes), stakes * sets.weights
+    by_user = np.repeat(user_weights(n_taken), sizes)
+    taken, weights = by_user * sets.taken / np.repeat(n_taken, sizes), by_user * sets.weights
     # The inputs are strongly correlated, so the search runs in whitened coordinates.
     moments = inputs @ inputs.T / inputs.shape[1] + np.diag(precisions + 0.05)
     whitening = np.linalg.inv(np.linalg.cholesky(moments)).astype(np.float32)

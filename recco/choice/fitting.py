@@ -7,14 +7,16 @@ withheld in the same way. Lists are then made from the evidence of the whole log
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
-from recco.choice.evidence import Candidates, Evidence
-from recco.choice.experts import ChoiceSets, Experts, head_loss, user_stakes
+from recco.choice.candidates import Candidates
+from recco.choice.evidence import Evidence
+from recco.choice.experts import ChoiceSets, Experts, head_loss, user_weights
 from recco.choice.model import ChoiceModel
 from recco.choice.popularity import HALF_LIVES, Popularity
 from recco.choice.sampling import choice_sets
@@ -46,6 +48,8 @@ MAX_PAIRS = 30_000_000
 """Bounds on the users and items whose signals are worked out to fit the experts."""
 RATE_PRECISION = 1.0
 """Of the prior on the logarithms of the rates' weights, in users' worth of evidence."""
+RATE_STEP = 3.0
+"""The unit of the search for those logarithms, as the weights differ by orders of magnitude."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +102,7 @@ def _latest(cells: Triples, share: float) -> Bools | None:
         return None
     time = np.quantile(dated, 1 - share, method="higher")
     after, since = cells.times > time, cells.times >= time
+    # Ratings at that very time go to whichever side leaves the part nearer its share, as a ratio.
     if after.sum() * since.sum() > (share * len(dated)) ** 2 or since.mean() > LARGEST_HELD_SHARE:
         return after if after.sum() >= share**2 * len(dated) else None
     return since
@@ -122,28 +127,25 @@ def _rate_weights(cuts: list[Cut]) -> Floats:
     n_rates, outcomes = len(HALF_LIVES) + 2, []
     for cut in cuts:
         popularity, held = cut.evidence.popularity, cut.held
-        taken = np.bincount(
-            held.columns,
-            (user_stakes(held.counts) / held.counts.clip(1))[held.rows],
-            held.n_columns,
-        )
-        outcomes.append((popularity.shares()[popularity.counts > 0], taken[popularity.counts > 0]))
+        per_rating = user_weights(held.counts) / held.counts.clip(1)
+        taken = np.bincount(held.columns, per_rating[held.rows], held.n_columns)
+        is_rated = popularity.counts > 0
+        outcomes.append((popularity.shares()[is_rated], taken[is_rated]))
     if not outcomes[0][1].any():
         return softmax(np.zeros(n_rates))
     precision = RATE_PRECISION / outcomes[0][1].sum()
-    pace = 3.0  # weights differ by orders of magnitude, so the search takes long steps
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        logs = pace * point
+        logs = RATE_STEP * point
         weights, value, gradient = softmax(logs), precision * (logs @ logs) / 2, precision * logs
         for shares, taken in outcomes:
             rates = shares @ weights + 1e-30
             own, slopes = head_loss(rates, np.ones(1), taken.astype(float))
             value += own / len(cuts)
             gradient += weights * (slopes / rates @ shares) / len(cuts)
-        return float(value), pace * gradient
+        return float(value), RATE_STEP * gradient
 
-    return softmax(pace * minimum(loss, n_rates))
+    return softmax(RATE_STEP * minimum(loss, n_rates))
 
 
 def _experts_for_rated_items(
@@ -155,11 +157,11 @@ def _experts_for_rated_items(
     cuts = [replace(cut, held=_of_rated_items(cut.past, cut.held)) for cut in cuts]
     n_users = MAX_USERS // len(cuts)
     parts = [
-        _sets(cut, features, cut.evidence.popularity.counts > 0, rate_weights, n_users, rng)
+        _sampled_sets(cut, features, cut.evidence.popularity.counts > 0, rate_weights, n_users, rng)
         for cut in cuts
     ]
     experts = Experts.fit(ChoiceSets.joined(parts), is_timed=cuts[0].past.times is not None)
-    return experts.times(_activity(cuts[0], 1.0))
+    return experts.scaled(_activity(cuts[0], 1.0))
 
 
 def _experts_for_new_items(
@@ -173,7 +175,7 @@ def _experts_for_new_items(
     evidence, counts = cut.evidence, cut.evidence.popularity.counts
     is_taken = (counts > 0) | (held.column_counts > 0)
     folds = np.where(is_taken, rng.permutation(len(counts)) % N_FOLDS, UNKNOWN)
-    n_folds = min(-(-ENOUGH_WITHHELD * N_FOLDS // int(is_taken.sum())), N_FOLDS)
+    n_folds = min(math.ceil(ENOUGH_WITHHELD * N_FOLDS / is_taken.sum()), N_FOLDS)
     parts = []
     for is_new in (folds == fold for fold in range(n_folds)):
         taken = held.select(is_new[held.columns])
@@ -181,15 +183,18 @@ def _experts_for_new_items(
             content = evidence.content.regressed(features, counts * ~is_new, evidence.loadings)
             past = cut.past.select(~is_new[cut.past.columns])
             fold = Cut(past, taken, replace(evidence, content=content))
-            parts.append(_sets(fold, features, is_new, None, MAX_USERS // n_folds, rng))
+            parts.append(_sampled_sets(fold, features, is_new, None, MAX_USERS // n_folds, rng))
     if not parts:
         untested = replace(cut, held=held.select(np.zeros(len(held), bool)))
-        parts, share = [_sets(untested, features, is_taken, None, MAX_USERS, rng)], share * N_FOLDS
+        parts, share = (
+            [_sampled_sets(untested, features, is_taken, None, MAX_USERS, rng)],
+            share * N_FOLDS,
+        )
     activity = _activity(replace(cut, held=held), share / N_FOLDS)
-    return Experts.fit(ChoiceSets.joined(parts), is_timed=False).times(activity)
+    return Experts.fit(ChoiceSets.joined(parts), is_timed=False).scaled(activity)
 
 
-def _sets(
+def _sampled_sets(
     cut: Cut,
     features: sparse.csr_array | None,
     is_offered: Bools,

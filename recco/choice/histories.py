@@ -24,6 +24,7 @@ SHORTEST_IDLE = 0.002
 USER_FEATURES = ("log_user_count", "is_newcomer", "log_idle", "log_tenure")
 
 _AGE_BITS, _TIE_BITS = 22, 10
+"""One 64-bit sort key holds a cell's row, then its age, then a hash that breaks ties."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Histories:
         rows, items = self._rows.astype(np.int64), self.cells.columns.astype(np.int64)
         steps = ((2**_AGE_BITS - 1) * self.ages / (1 + self.ages)).astype(np.int64)
         moments = rows << _AGE_BITS | steps
-        scrambled = (items + self.cells.counts[rows]) * (2 * items + 40_503) * 2_654_435_761 >> 20
+        scrambled = _hash(items, self.cells.counts[rows])
         order = np.argsort(moments << _TIE_BITS | scrambled % 2**_TIE_BITS, kind="stable")
         bounds = np.flatnonzero(np.diff(moments[order], prepend=-1, append=-1))
         places = np.empty(len(order), np.float32)
@@ -83,3 +84,8 @@ class Histories:
 
     def _shares(self, weights: Floats) -> Floats:
         return (weights / np.bincount(self._rows, weights)[self._rows]).astype(np.float32)
+
+
+def _hash(items: Ints, counts: Ints) -> Ints:
+    """A multiplicative hash of each item, which varies with its user's count and not their row."""
+    return (items + counts) * (2 * items + 40_503) * 2_654_435_761 >> 20

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from recco.choice.evidence import Candidates, Evidence
+from recco.choice.candidates import Candidates
+from recco.choice.evidence import Evidence
 from recco.choice.experts import Experts
 from recco.choice.popularity import HALF_LIVES
 from recco.compute.arrays import Bools, Floats, Ints

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recco.compute.arrays import Bools, Floats
-from recco.compute.query import present
 from recco.compute.records import Record, array, part
 from recco.compute.triples import Triples
 
@@ -21,6 +20,8 @@ N_TICKS = 1024
 """Quantiles of time that a clock keeps: two to the shortest half-life."""
 MAX_SORTED = 1_000_000
 """Times, evenly spread, from which the quantiles are found."""
+MOST_SHARED_TICKS = 128
+"""A shareable clock is coarser, so that each of its ticks is a mean of several."""
 RATINGS_PER_TICK = 100
 """The fewest ratings, about, behind each tick of a shareable clock."""
 RARE_COUNT = 2.0
@@ -39,10 +40,9 @@ class Clock(Record):
 
     @classmethod
     def fit(cls, times: Floats | None) -> Clock:
-        dated = np.empty(0) if times is None else times[~np.isnan(times)]
-        if times is None or (end := present(dated)) is None:
+        if times is None or (is_blank := np.isnan(times)).all():
             return cls(0.0, np.empty(0), np.empty(0))
-        dated = np.minimum(dated, end)
+        dated = times[~is_blank] if is_blank.any() else times  # a copy is as large as the log
         ordered = np.sort(np.append(dated[:: 1 + len(dated) // MAX_SORTED], dated.max()))
         ticks = np.unique(ordered[np.linspace(0, len(ordered) - 1, N_TICKS).astype(int)])
         ranks = np.searchsorted(ordered, ticks, "left") + np.searchsorted(ordered, ticks, "right")
@@ -137,11 +137,12 @@ class Popularity(Record):
     def shareable(self, rare_items: Bools) -> Popularity:
         """Rare items all get the same figures: a few ratings, evenly spread over the log."""
         is_timed = self.clock.is_running
+        # The mean of 2^(-age / half-life) over ages from 0 to 1, for a short half-life.
         even = np.array(HALF_LIVES) / np.log(2) if is_timed else np.ones(len(HALF_LIVES))
         counts = np.where(rare_items, np.float32(RARE_COUNT), self.counts)
         return Popularity(
             float(counts.sum()),  # the true size, less the common counts, would give the rare ones
-            self.clock.blurred(min(int(self.log_size) // RATINGS_PER_TICK, N_TICKS // 8)),
+            self.clock.blurred(min(int(self.log_size) // RATINGS_PER_TICK, MOST_SHARED_TICKS)),
             counts,
             np.where(rare_items[:, None], (RARE_COUNT * even).astype(np.float32), self.decayed),
             np.where(rare_items, np.float32(RARE_COUNT / 2 * is_timed), self.total_ages),

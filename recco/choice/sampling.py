@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
-from recco.choice.evidence import SIGNALS, Candidates
+from recco.choice.candidates import SIGNALS, Candidates
 from recco.choice.experts import INPUTS, ChoiceSets
 from recco.compute.arrays import UNKNOWN, Floats, Ints
 from recco.compute.kernels import kernel
@@ -15,7 +15,9 @@ N_SAMPLED = 100
 POPULAR_DRAWS = 0.4
 """The share of those drawn by popularity. The others are drawn by the user's signals."""
 PAIRS_PER_BLOCK = 500_000
+"""Bounds the memory of a thread's signals."""
 TAKEN = -1.0
+"""In place of the odds of a cell that is always drawn."""
 
 
 def choice_sets(
@@ -25,8 +27,12 @@ def choice_sets(
     taken: Triples,
     rng: np.random.Generator,
 ) -> ChoiceSets:
-    """Each user's taken items, and others drawn where the rate is likely to be high."""
+    """Each user's taken items, and others drawn where the rate is likely to be high.
+
+    `item_chances` are those that the candidates had of being drawn from the whole catalogue.
+    """
     item_features = candidates.item_features()
+    # By the recent rate, and half as often by the root of the count, which reaches the long tail.
     popular = softmax(item_features[:, 0]) + softmax(item_features[:, 1] / 2) / 2
     places = np.full(past.n_columns, UNKNOWN)
     places[candidates.items] = np.arange(len(candidates.items))
@@ -36,10 +42,8 @@ def choice_sets(
 
     def block(first: int) -> tuple[Ints, Floats, Floats, Floats]:
         users = np.arange(first, min(first + height, past.n_rows))
-        histories, chosen = (
-            candidates.evidence.histories(past.take_rows(users)),
-            taken.take_rows(users),
-        )
+        histories = candidates.evidence.histories(past.take_rows(users))
+        chosen = taken.take_rows(users)
         signals = candidates.signals(histories)
         odds = np.tile(popular * np.float32(POPULAR_DRAWS * len(signals)), (len(users), 1))
         for signal in signals.values():
@@ -52,9 +56,8 @@ def choice_sets(
         inputs = np.zeros((len(INPUTS), len(rows)), np.float32)
         for name, signal in signals.items():
             inputs[SIGNALS.index(name)] = signal[rows, columns]
-        inputs[len(SIGNALS) : -1] = np.hstack(
-            [histories.features()[rows], item_features[columns]]
-        ).T
+        features = np.hstack([histories.features()[rows], item_features[columns]])
+        inputs[len(SIGNALS) : -1] = features.T
         inputs[-1] = 1
         weights = 1 / (chances * item_chances[columns])
         return first + rows, inputs, weights, odds[rows, columns] == TAKEN

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from recco.compute.arrays import Floats
 
 MAX_STEPS = 40
-"""Of L-BFGS. Every loss here is preconditioned, and more steps change no list."""
+"""Steps of L-BFGS. Every loss here is preconditioned, and more steps change no list."""
 
 
 def minimum(loss: Callable[[Floats], tuple[float, Floats]], size: int) -> Floats:

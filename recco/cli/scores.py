@@ -7,7 +7,7 @@ import pandas as pd
 
 from recco.cli.console import print_line, print_table
 from recco.evaluation.comparison import gap_fields
-from recco.io.account import counted
+from recco.messages import counted
 
 Row = Mapping[str, Any]
 Columns = dict[str, Callable[[Row], str]]

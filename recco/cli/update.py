@@ -10,7 +10,7 @@ from recco.cli.options import ModelFile, ModelOutput, Threads
 from recco.cli.reading import ItemTable, Reading, UserTable, reads_ratings
 from recco.cli.serving import OwnRatings, note_saved
 from recco.errors import ReccoError
-from recco.io.account import counted
+from recco.messages import counted
 
 if TYPE_CHECKING:
     from recco.ratings import Ratings
@@ -58,7 +58,7 @@ def update(
             model = model.with_items(items)
         if users is not None:
             model = model.with_users(users)
-        if new_ratings and (added := _read_day(new_ratings, reading)) is not None:
+        if new_ratings and (added := _read_new_ratings(new_ratings, reading)) is not None:
             model = model.with_ratings(added)
         n_users, n_items = len(model.user_ids_), len(model.item_ids_)
         if forget is not None:
@@ -71,8 +71,8 @@ def update(
     note_saved(output, keeps_history)
 
 
-def _read_day(paths: list[Path], reading: Reading) -> "Ratings | None":
-    from recco.ratings.intake import NoRatings
+def _read_new_ratings(paths: list[Path], reading: Reading) -> "Ratings | None":
+    from recco.errors import NoRatings
 
     try:
         return reading.ratings(paths)
@@ -82,8 +82,8 @@ def _read_day(paths: list[Path], reading: Reading) -> "Ratings | None":
 
 
 def _read_users(path: Path) -> list[str]:
+    from recco.errors import NoRatings
     from recco.io.lists import read_ids
-    from recco.ratings.intake import NoRatings
 
     try:
         return read_ids(path, "user")

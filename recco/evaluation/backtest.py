@@ -11,7 +11,7 @@ import pandas as pd
 from recco.errors import ReccoError, check_count, warn
 from recco.ratings import Ratings
 from recco.ratings.splits import start_of_latest
-from recco.ratings.times import TIME, Times
+from recco.tables.times import TIME, Times
 
 Start = float | str | date | np.datetime64
 """The latest share of the ratings, or the first date to test."""

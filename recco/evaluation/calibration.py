@@ -11,6 +11,7 @@ from recco.ratings import Ratings, Scale
 
 N_BINS = 10
 MAX_THRESHOLDS = 19
+"""These cut a scale into twentieths. Each costs a column of chances for all the test ratings."""
 
 
 def thresholds(scale: Scale) -> Floats:
@@ -64,6 +65,7 @@ def pooled_table(sums: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 
 def model_sums(model: Any, test: Ratings) -> pd.DataFrame:
+    """`calibration_sums` of a fitted model's `predict_at_least`."""
     levels = thresholds(model.scale_)
     return calibration_sums(model.predict_at_least(test, levels), levels, test)
 

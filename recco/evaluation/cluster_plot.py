@@ -12,13 +12,16 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.ratios import ratio
 from recco.errors import ReccoError
 from recco.io.output import atomic_path
 from recco.io.text import printable
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_PIXELS = 240
+"""Along a side of a panel. Each is then about two dots wide, so none is lost in drawing."""
 MAX_LINES = 60
+"""More borders between clusters than this would hide the picture."""
 PANELS_ACROSS = 4
 MISSING_COLOUR = "#d9d9d9"
 
@@ -64,7 +67,7 @@ def pixels(matrix: Any, row_labels: Ints, column_labels: Ints) -> Floats:
         sparse.csr_array(rows @ cells @ columns).toarray() for cells in (known, missing)
     )
     counts = np.outer(rows.sum(axis=1), columns.sum(axis=0)) - n_missing
-    return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
+    return ratio(sums, counts)
 
 
 def check_figure_path(path: Path) -> None:

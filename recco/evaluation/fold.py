@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recco.compute.arrays import UNKNOWN, Floats, Ints
+from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.evaluation.backtest import spell
 from recco.evaluation.protocol import Protocol
 from recco.evaluation.rating_metrics import newcomer_groups
@@ -15,6 +15,8 @@ from recco.ratings import Ids, Ratings
 
 
 class Fold:
+    """Training and test ratings, with the groups and the relevant items that scores refer to."""
+
     def __init__(self, train: Ratings, test: Ratings, protocol: Protocol, top: TopN | None) -> None:
         self.train, self.test, self.top = train, test, top
         self.withheld = protocol.withheld
@@ -40,7 +42,7 @@ class Fold:
         return Ids(self.relevant["user"].unique())
 
     @cached_property
-    def listed_groups(self) -> dict[str, Any]:
+    def listed_groups(self) -> dict[str, Bools]:
         """Which of `listed_users` have training ratings, and which are new."""
         is_new = self.train.user_ids.locate(self.listed_users, "user") == UNKNOWN
         return {"known_user": ~is_new, "new_user": is_new}

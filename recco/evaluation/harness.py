@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from recco.compute.arrays import UNKNOWN
 from recco.errors import ReccoError, warn
@@ -49,7 +50,8 @@ def evaluate(
     ----------
     models : str, estimator, list or dict of them, or None
         Specs such as "bregman:scheme=4", or estimators; as a dict, under names of your own.
-        None runs `default_models`, less any that cannot fit these ratings.
+        None runs sqe1, sqe3, idiv1, idiv3, pearson, bias, bregman, layered and, with torch, deepcc,
+        less any that cannot fit these ratings. With `top`, it adds the list baselines.
     ratings : Ratings or frame
         The log. Models get its times and attributes too.
     test : Ratings or frame, optional
@@ -80,7 +82,15 @@ def evaluate(
     Returns
     -------
     pandas.DataFrame
-        A row a model, with NaN where a score does not apply. docs/evaluate.md lists the columns.
+        A row a model, with NaN where a score does not apply. The main columns:
+
+        - `model`, `rmse`, `mae`, `mean_error` (above 0 if predictions are too high), and `coverage`
+          of the 80% intervals;
+        - those four with `_known`, `_new_user` or `_new_item`: the same within that group;
+        - with `top`: `ndcg`, `precision`, `recall` and `catalogue_coverage`;
+        - `rmse_vs_baseline`, `mae_vs_baseline` and `ndcg_vs_baseline`: the score less the
+          baseline's, each with the `_low` and `_high` ends of a paired 95% interval;
+        - `n_test`, `cold_share`, `fit_seconds` and, in a backtest, a record for each of `windows`.
 
     Examples
     --------
@@ -95,10 +105,10 @@ def evaluate(
     ratings = as_ratings(ratings)
     check_list_options(top, liked)
     ranks_new_items = top is not None and new_items is not None
-    named = _named(_defaults(top is not None, ranks_new_items) if models is None else models)
+    named = _named(_default_run(top is not None, ranks_new_items) if models is None else models)
     optional = set(named) if models is None else set()
     if baseline is not None:
-        baseline = _join(named, baseline)
+        baseline = _enrol(named, baseline)
         optional.discard(baseline)
     estimators = {name: _estimator(model, random_state) for name, model in named.items()}
     _check_rankers(estimators, top is not None, ranks_new_items)
@@ -138,7 +148,7 @@ def default_models(ranking: bool = False) -> list[str]:
     return models
 
 
-def _defaults(ranking: bool, new_items: bool) -> list[str]:
+def _default_run(ranking: bool, new_items: bool) -> list[str]:
     return [*default_models(False), *NEW_ITEM_RANKERS] if new_items else default_models(ranking)
 
 
@@ -168,7 +178,8 @@ def _run(
 
 
 def _name_of(model: Any) -> str:
-    return " ".join(str(model).split())
+    """A spec as it is, or an estimator as it prints before it is fitted."""
+    return " ".join(str(clone(model) if isinstance(model, Predictor) else model).split())
 
 
 def _named(models: Any) -> dict[str, Any]:
@@ -185,7 +196,7 @@ def _named(models: Any) -> dict[str, Any]:
     return dict(models)
 
 
-def _join(named: dict[str, Any], model: Any) -> str:
+def _enrol(named: dict[str, Any], model: Any) -> str:
     """The name under which `model` runs. It is added to `named` unless it is there."""
     spelt = _name_of(model)
     if spelt not in named:

@@ -9,9 +9,9 @@ from scipy import stats
 from recco.compute.arrays import Floats
 from recco.compute.triples import Triples
 from recco.errors import warn
+from recco.messages import shown
 from recco.ratings import Attributes, Ids, Ratings
-from recco.ratings.cells import shown
-from recco.ratings.header_words import name_key
+from recco.tables.header_words import name_key
 
 MIN_IDS = 20
 """With fewer, a high correlation may well be chance."""

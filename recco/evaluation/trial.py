@@ -22,7 +22,7 @@ from recco.interop.rankers import Ranker
 
 Result = TypeVar("Result")
 
-SPREADS = ("mae", "mae_on_scale", "rmse", "ndcg")
+SCORES_WITH_SD = ("mae", "mae_on_scale", "rmse", "ndcg")
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Trial:
         self.scores.append({})
         self.weights.append({})
         model = clone(self.model)
-        if fold.top and model.get_params().get("liked", 0) is None:
+        if fold.top and model.get_params().get("liked", 0) is None:  # it has that option, unset
             model.set_params(liked=fold.top.liked)
         with warnings.catch_warnings():
             # The harness speaks of attributes and unknown ids once, not for each model and fold.
@@ -66,7 +66,7 @@ class Trial:
         powers = pd.Series({name: 2 if self._is_pooled_rmse(name) else 1 for name in scores})
         totals = (scores**powers * weights).sum(min_count=1)
         means = (totals / weights[scores.notna()].sum()) ** (1 / powers)
-        summary = {**means, **scores.filter(SPREADS).std().add_suffix("_sd")}
+        summary = {**means, **scores.filter(SCORES_WITH_SD).std().add_suffix("_sd")}
         if self.calibration_sums:
             table = calibration.pooled_table(self.calibration_sums)
             summary["calibration"] = table.to_dict("records")

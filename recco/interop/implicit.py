@@ -13,6 +13,9 @@ from recco.errors import ReccoError, check_count, check_number, require
 from recco.interop.rankers import Ranker, likes_of
 from recco.ratings import Ratings
 
+PENALTY_SCALE = 1.5
+"""Times the fourth root of the likes: near the best on held-out MovieLens (100K: 20; 1M: 40)."""
+
 
 def to_implicit(ratings: Ratings, liked: float | None = None) -> tuple[Any, Any]:
     """The ratings as implicit takes them. It reads any positive entry as a like.
@@ -69,8 +72,7 @@ class ImplicitALS(Ranker):
     """implicit's alternating least squares on the liked items.
 
     implicit's own defaults barely regularise, which makes a weak baseline. Here `regularization`
-    defaults to 1.5 likes^(1/4): near the best on held-out MovieLens ratings (100K: 20; 1M: 40).
-    A user with no likes gets the popular items.
+    defaults to 1.5 likes^(1/4). A user with no likes gets the popular items.
 
     Parameters
     ----------
@@ -108,7 +110,9 @@ class ImplicitALS(Ranker):
 
         likes = likes_of(ratings, self.liked)
         matrix = _ones(likes)
-        penalty = 1.5 * len(likes) ** 0.25 if self.regularization is None else self.regularization
+        penalty = self.regularization
+        if penalty is None:
+            penalty = PENALTY_SCALE * len(likes) ** 0.25
         with single_threaded_blas():  # implicit has threads of its own, and warns otherwise
             self.als_ = AlternatingLeastSquares(
                 factors=check_count("factors", self.factors, 1, 1000),

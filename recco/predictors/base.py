@@ -16,11 +16,11 @@ from recco.compute.covariates import Covariates
 from recco.compute.query import Query
 from recco.compute.records import Record
 from recco.compute.triples import Triples
-from recco.errors import ReccoError, warn
+from recco.errors import NoRatings, ReccoError, warn
 from recco.io.bundles import File
+from recco.messages import counted
 from recco.predictors.registry import model_name
 from recco.ratings import Ids, Ratings, Scale
-from recco.ratings.intake import NoRatings
 from recco.serving import explanation, forgetting, predicting, saving, similarity, updating
 from recco.serving.audience import audiences
 from recco.serving.contract import ListModel, Model, Roster, State
@@ -69,8 +69,8 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     >>> model = recco.BiasPredictor(shrinkage=0).fit(rows)
     >>> model.predict([("bo", "jam")]).round(1)
     array([2.])
-    >>> model.without_users("ann").user_ids_
-    Ids(1: 'bo')
+    >>> model
+    <BiasPredictor(shrinkage=0), fitted: 2 users, 3 items, 4 ratings>
     """
 
     parameters_type: ClassVar[type[Record]]
@@ -187,22 +187,48 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     def predict(self, X: Any) -> Floats:
         """The expected rating of each (user, item) pair, within the scale.
 
+        A pair with an unknown id is predicted from its known half, with a warning.
+
         Parameters
         ----------
-        X : frame, array or list of pairs
+        X : frame, array, list of (user, item) or Ratings
             A frame may have a `time` column. Without one, pairs are predicted at `now_`.
+
+        Returns
+        -------
+        ndarray of shape (pairs,)
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor(0).fit([("ann", "tea", 5), ("bo", "tea", 4), ("bo", "jam", 2)])
+        >>> model.predict([("ann", "jam")]).round(1)
+        array([3.])
         """
         return predicting.expected_ratings(self.served_, self._query(X))
 
     def predict_frame(self, X: Any) -> pd.DataFrame:
         """`predict` as a frame, which keeps the index of `X` and the type of its ids.
 
+        Parameters
+        ----------
+        X : frame, array, list of (user, item) or Ratings
+            A frame may have a `time` column. Without one, pairs are predicted at `now_`.
+
         Returns
         -------
-        frame
+        DataFrame
             Columns user, item, prediction, on_scale (a value that the scale allows), low and high
             (an 80% interval, if the model has a distribution) and known ("both", "user", "item" or
             "neither").
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor(0).fit([("ann", "tea", 5), ("bo", "tea", 4), ("bo", "jam", 2)])
+        >>> model.predict_frame([("bo", "jam")])[["item", "on_scale", "known"]]
+          item  on_scale known
+        0  jam       2.0  both
         """
         return predicting.prediction_frame(self.served_, X)
 
@@ -272,6 +298,7 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         items : id or list of ids
             A new item must have been added, as by `with_items`.
         n : int, default=50
+            An audience is smaller if too few users are left.
         allow, exclude, where, max_per, rank_by
             As in `recommend`, but they choose users. A dict is {item: users}.
 
@@ -292,28 +319,82 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         return pd.concat(frames, ignore_index=True)
 
     def similar_items(self, item: Any, n: int = 10) -> pd.DataFrame:
-        """The `n` items most like `item`, by who takes and likes them and by their attributes.
+        """The items most like one item, by who takes and likes them and by their attributes.
+
+        Parameters
+        ----------
+        item : id
+            An item that the model knows.
+        n : int, default=10
+            How many to list.
 
         Returns
         -------
         DataFrame
             Columns rank, item and similarity, which is at most 1.
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor(0).fit([("ann", "tea", 5), ("bo", "tea", 4), ("bo", "jam", 2)])
+        >>> model.similar_items("tea")["item"].tolist()
+        ['jam']
         """
         return similarity.similar_items(self.served_, item, n)
 
     def explain(
         self, user: Any, item: Any, n: int = 5, *, time: Any = None
     ) -> explanation.Explanation:
-        """A prediction in parts, and the `n` ratings of the user's that bear most on it.
+        """A prediction in parts, and the user's own ratings that bear most on it.
 
-        It is made at `time`, a date or its text, or else at `now_`.
+        Parameters
+        ----------
+        user, item : id
+            The pair to explain. Either may be unknown to the model.
+        n : int, default=5
+            How many of the user's ratings to show, up to 100.
+        time : date or str, optional
+            When the prediction is made. By default, at `now_`.
+
+        Returns
+        -------
+        Explanation
+            Its `parts` are a dict that adds up to its `prediction`: "overall", "user", "item",
+            "taste" and "clipping", and "time" and each attribute if the model uses them. Its
+            `evidence` is a frame with the columns item, rating and influence.
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor(0).fit([("ann", "tea", 5), ("bo", "tea", 4), ("bo", "jam", 2)])
+        >>> (why := model.explain("ann", "jam"))  # doctest: +ELLIPSIS
+        <Explanation of user 'ann', item 'jam': 3.00 from overall +3..., user +0..., item -1...>
+        >>> why.evidence["item"].tolist()
+        ['tea']
         """
         return explanation.explain(self.served_, user, item, n, time)
 
     def with_ratings(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """A new model that knows these ratings too, without a refit.
 
-        It takes what `fit` takes, attributes included. No ratings at all change nothing.
+        Their users are fitted afresh, and so are items that the fit did not see. All else is held
+        still. A rating of a pair that is already rated replaces the old one, unless it is older.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`, with any times and attributes. No ratings at all change nothing.
+
+        Returns
+        -------
+        Predictor
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor(0).fit([("ann", "tea", 5), ("bo", "tea", 4), ("bo", "jam", 2)])
+        >>> model.with_ratings([("cy", "jam", 2)]).predict([("cy", "tea")]).round(1)
+        array([4.])
         """
         model = self.served_
         with suppress(NoRatings):
@@ -328,23 +409,64 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         items : frame, path or Attributes
             A column of ids, then any attributes. A new id is predicted from those alone. For a
             known id the cells replace the old ones, as when an item goes out of stock.
+
+        Returns
+        -------
+        Predictor
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor(0).fit([("ann", "tea", 5), ("bo", "tea", 4), ("bo", "jam", 2)])
+        >>> model = model.with_items({"item": ["jam", "bun"], "in_stock": [False, True]})
+        >>> model.recommend("ann", where={"in_stock": True})["item"].tolist()
+        ['bun']
         """
         return self.with_state(updating.with_attributes(self.served_, "items", items).state)
 
     def with_users(self, users: Any) -> Self:
-        """A new model that knows these users by their attributes. It is like `with_items`."""
+        """A new model that knows these users by their attributes, without a refit.
+
+        Parameters
+        ----------
+        users : frame, path or Attributes
+            A column of ids, then any attributes. A new id is predicted from those alone. For a
+            known id the cells replace the old ones.
+
+        Returns
+        -------
+        Predictor
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor(0).fit([("ann", "tea", 5), ("bo", "tea", 4), ("bo", "jam", 2)])
+        >>> model.with_users({"user": ["cy"], "age": [31]}).user_ids_
+        Ids(3: 'ann', 'bo', 'cy')
+        """
         return self.with_state(updating.with_attributes(self.served_, "users", users).state)
 
     def without_users(self, ids: Any) -> Self:
         """A new model without these users' ids, attributes, parameters and ratings.
 
-        Items with fewer than 5 raters left are fitted again without them. What they added to
-        better-known items stays until the next `fit`.
+        Items with fewer than 5 raters left are fitted again without them, for which the model needs
+        its ratings. What they added to better-known items stays until the next `fit`.
 
         Parameters
         ----------
         ids : id or list of ids
             An unknown one gives a warning.
+
+        Returns
+        -------
+        Predictor
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> model = BiasPredictor(0).fit([("ann", "tea", 5), ("bo", "tea", 4), ("bo", "jam", 2)])
+        >>> model.without_users("ann").user_ids_
+        Ids(1: 'bo')
         """
         return self.with_state(forgetting.without_users(self.served_, ids).state)
 
@@ -353,6 +475,24 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
 
         It is for a model that was saved without its ratings, and for one that was loaded without
         its private file, whose users it rebuilds.
+
+        Parameters
+        ----------
+        ratings : Ratings or frame
+            The log that the model learnt from. Another log is refused.
+
+        Returns
+        -------
+        Predictor
+
+        Examples
+        --------
+        >>> import io, recco
+        >>> log = [(user, "tea", 1 + user) for user in range(5)]
+        >>> recco.BiasPredictor().fit(log).save(first := io.BytesIO(), private=io.BytesIO())
+        >>> shared = recco.load(io.BytesIO(first.getvalue()))
+        >>> len(shared.user_ids_), len(shared.with_history(log).user_ids_)
+        (0, 5)
         """
         return self.with_state(updating.with_history(self.served_, as_ratings(ratings)).state)
 
@@ -371,6 +511,15 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         private : path or binary file, optional
             Where the private file goes, if not beside the first. If this is the very buffer or
             open file that `path` is, it gets the whole model as one file, which is not shareable.
+
+        Examples
+        --------
+        >>> import os, tempfile, recco
+        >>> model = recco.BiasPredictor().fit([("ann", "tea", 5), ("bo", "tea", 4)])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/m.recco")
+        ...     sorted(os.listdir(folder))
+        ['m.recco', 'm.recco.private']
         """
         model, name = self.served_, model_name(type(self))
         if not history and self.needs_history:
@@ -381,7 +530,13 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
         saving.write_model(model, name, self.get_params(deep=False), path, private, history=history)
 
     def with_state(self, state: State) -> Self:
-        """A copy with these options and another `state_`. Loading and updating end with this."""
+        """A copy with these options and another `state_`. Loading and updating end with this.
+
+        Parameters
+        ----------
+        state : recco.serving.contract.State
+            Its `parameters` must be of this predictor's own type.
+        """
         twin = copy.copy(self)
         twin.state_ = state
         return twin
@@ -445,6 +600,15 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     @property
     def item_factors_(self) -> pd.DataFrame:
         return self._factor_frame("items")
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        options = super().__repr__(N_CHAR_MAX)
+        if not self.__sklearn_is_fitted__():
+            return options
+        sizes = [counted(len(self.user_ids_), "user"), counted(len(self.item_ids_), "item")]
+        if self.history_ is not None:
+            sizes.append(counted(len(self.history_), "rating"))
+        return f"<{options}, fitted: {', '.join(sizes)}>"
 
     def __sklearn_is_fitted__(self) -> bool:
         return "state_" in vars(self)

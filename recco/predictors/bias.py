@@ -26,6 +26,10 @@ class BiasPredictor(Predictor[Biases]):
         The number of neutral pseudo-ratings that each user and item is given. "auto" estimates one
         for users and one for items, from how much their offsets vary (empirical Bayes).
 
+    See Also
+    --------
+    Predictor : The methods and fitted attributes that all models share.
+
     Examples
     --------
     >>> rows = [("ann", "tea", 5), ("ann", "jam", 3), ("bo", "tea", 4), ("bo", "bun", 1)]

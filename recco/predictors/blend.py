@@ -22,7 +22,7 @@ from recco.ratings import Ratings
 from recco.serving.contract import Model
 
 VALIDATION_EFFORT = 0.4
-"""Of the layered fit that only serves to weigh the parts, relative to the final one."""
+"""The effort of the layered fit that only serves to weigh the parts, relative to the final one."""
 SHARE_SPREAD = 0.3
 """The prior standard deviation of DeepCC's share. With few ratings, the share stays near 0."""
 
@@ -58,6 +58,10 @@ class BlendPredictor(ProbabilisticPredictor[Blend]):
     ----------
     deepcc_share_ : float
         DeepCC's weight in the mix, from 0 to 1.
+
+    See Also
+    --------
+    Predictor : The methods and fitted attributes that all models share.
 
     Examples
     --------

@@ -24,6 +24,10 @@ class MeanPredictor(Predictor[Mean]):
     parameters_ : Mean
         Its `level` is the mean. `with_ratings` leaves it as it is.
 
+    See Also
+    --------
+    Predictor : The methods and fitted attributes that all models share.
+
     Examples
     --------
     >>> model = MeanPredictor().fit([("ann", "tea"), ("bo", "jam")], [2, 5])

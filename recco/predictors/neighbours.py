@@ -12,10 +12,11 @@ GRID = 2**30
 NO_VARIANCE = 1e-12
 """A variance below this share of the mean square is a rounding error."""
 _PLACES = 2**32
+"""A heap's key is a similarity times this, plus a rater's place from the end of the item's row."""
 
 
-class Lists(NamedTuple):
-    """Each user's items, or each item's raters. List n is the cells `starts[n]:starts[n + 1]`."""
+class Adjacency(NamedTuple):
+    """Each user's items, or each item's raters. Row n has the cells `starts[n]:starts[n + 1]`."""
 
     starts: Ints
     members: Ints
@@ -23,9 +24,11 @@ class Lists(NamedTuple):
     """Each rating less its user's mean."""
 
 
-class Neighbourhood(NamedTuple):
-    rated: Lists
-    raters: Lists
+class RatingGraph(NamedTuple):
+    """Who rated what, from both sides, and the options of `PearsonKNN`."""
+
+    rated: Adjacency
+    raters: Adjacency
     k: int
     min_k: int
     min_support: int
@@ -35,25 +38,26 @@ class Scratch(NamedTuple):
     """One thread's working arrays. Kernels that take it find and leave `sums` at zero."""
 
     sums: Floats
+    """For each user: common items, the weighted x, y, xx, yy and xy, and the weight."""
     met: Ints
     similarities: Ints
     heap: Ints
 
     @classmethod
-    def of(cls, hood: Neighbourhood) -> "Scratch":
-        n_users = len(hood.rated.starts) - 1
+    def of(cls, graph: RatingGraph) -> "Scratch":
+        n_users = len(graph.rated.starts) - 1
         return cls(
             np.zeros((n_users, 8)),  # seven sums, padded to a cache line
             np.zeros(n_users + 1, np.uint32),
             np.zeros(n_users, np.int32),
-            np.zeros(min(hood.k, n_users), np.int64),
+            np.zeros(min(graph.k, n_users), np.int64),
         )
 
 
 @kernel
 def compare(
     user: int,
-    hood: Neighbourhood,
+    graph: RatingGraph,
     own_weights: Floats | None,
     weights: Floats | None,
     scratch: Scratch,
@@ -63,7 +67,7 @@ def compare(
     sim(u, v) = cov(x, y) / sqrt(var(x) var(y)), over the ratings x and y of the items that both
     rated. An item counts with the product of its two weights.
     """
-    rated, raters, sums, met = hood.rated, hood.raters, scratch.sums, scratch.met
+    rated, raters, sums, met = graph.rated, graph.raters, scratch.sums, scratch.met
     n_met = 0
     for own in range(rated.starts[user], rated.starts[user + 1]):
         item, x = rated.members[own], rated.deviations[own]
@@ -87,7 +91,7 @@ def compare(
         total = support if weights is None else sums[other, 6]
         xx, yy, xy = total * sums[other, 3], total * sums[other, 4], total * sums[other, 5]
         varies = xx - x * x > NO_VARIANCE * xx and yy - y * y > NO_VARIANCE * yy
-        if varies and support >= hood.min_support:
+        if varies and support >= graph.min_support:
             similarity = (xy - x * y) / (np.sqrt(xx - x * x) * np.sqrt(yy - y * y))
             scratch.similarities[other] = min(max(similarity, 0.0), 1.0) * GRID + 0.5
         for column in range(7):
@@ -99,10 +103,10 @@ def compare(
 
 @kernel
 def nearest_deviation(
-    item: int, hood: Neighbourhood, weights: Floats | None, scratch: Scratch
+    item: int, graph: RatingGraph, weights: Floats | None, scratch: Scratch
 ) -> float:
     """The similarity-weighted mean deviation of the item's k most similar raters."""
-    raters = hood.raters
+    raters = graph.raters
     first, stop = raters.starts[item], raters.starts[item + 1]
     heap = scratch.heap[: stop - first]
     heap[:] = _PLACES - 1  # above every key of similarity 0, below all others
@@ -122,14 +126,14 @@ def nearest_deviation(
             count += 1
             total += weight
             deviation += weight * raters.deviations[cell]
-    return deviation / total if count >= hood.min_k else 0.0
+    return deviation / total if count >= graph.min_k else 0.0
 
 
 @kernel
 def pair_deviations(
     users: Ints,
     items: Ints,
-    hood: Neighbourhood,
+    graph: RatingGraph,
     own_weights: Floats | None,
     weights: Floats | None,
     scratch: Scratch,
@@ -141,15 +145,15 @@ def pair_deviations(
         if pair == 0 or users[pair] != users[pair - 1]:
             for other in met:
                 scratch.similarities[other] = 0
-            met = compare(users[pair], hood, own_weights, weights, scratch)
-        deviations[pair] = nearest_deviation(items[pair], hood, weights, scratch)
+            met = compare(users[pair], graph, own_weights, weights, scratch)
+        deviations[pair] = nearest_deviation(items[pair], graph, weights, scratch)
     return deviations
 
 
 @kernel
 def item_deviations(
     ranked: Ints,
-    hood: Neighbourhood,
+    graph: RatingGraph,
     own_weights: Floats | None,
     weights: Floats | None,
     scratch: Scratch,
@@ -159,7 +163,7 @@ def item_deviations(
     Each neighbour in turn joins those of their items that still lack k raters, which needs no
     search. Only an item with a tie for its last place is searched.
     """
-    rated, n_items = hood.rated, len(hood.raters.starts) - 1
+    rated, n_items = graph.rated, len(graph.raters.starts) - 1
     counts, last_similarities = np.zeros(n_items, np.int64), np.zeros(n_items, np.int32)
     totals, deviations = np.zeros(n_items), np.zeros(n_items)
     tied: Bools = np.zeros(n_items, np.bool_)
@@ -167,7 +171,7 @@ def item_deviations(
         similarity = scratch.similarities[other]
         for cell in range(np.uint64(rated.starts[other]), np.uint64(rated.starts[other + 1])):
             item = rated.members[cell]
-            if counts[item] < hood.k:
+            if counts[item] < graph.k:
                 weight = float(similarity)
                 if own_weights is not None:
                     weight *= own_weights[cell]
@@ -180,9 +184,9 @@ def item_deviations(
 
     for item in range(n_items):
         if tied[item]:
-            deviations[item] = nearest_deviation(item, hood, weights, scratch)
+            deviations[item] = nearest_deviation(item, graph, weights, scratch)
         else:
-            deviations[item] = deviations[item] / totals[item] if counts[item] >= hood.min_k else 0
+            deviations[item] = deviations[item] / totals[item] if counts[item] >= graph.min_k else 0
     return deviations
 
 

@@ -7,13 +7,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, take
+from recco.compute.ragged import starts_of
 from recco.compute.records import Record, array
 from recco.compute.threads import parallel_map, row_chunks
 from recco.compute.triples import Triples
 from recco.errors import check_count
 from recco.predictors import neighbours
 from recco.predictors.base import Predictor, Side
-from recco.predictors.neighbours import Lists, Neighbourhood, Scratch
+from recco.predictors.neighbours import Adjacency, RatingGraph, Scratch
 from recco.progress import task
 from recco.ratings import Ratings
 
@@ -53,6 +54,10 @@ class PearsonKNN(Predictor[Means]):
     min_support : int, default=1
         The fewest items that two users must have in common to be neighbours.
 
+    See Also
+    --------
+    Predictor : The methods and fitted attributes that all models share.
+
     Examples
     --------
     >>> rows = [("ann", "a", 5), ("ann", "b", 1), ("bo", "a", 4), ("bo", "b", 1), ("bo", "c", 4)]
@@ -80,25 +85,25 @@ class PearsonKNN(Predictor[Means]):
         return means
 
     def _score(self, users: Ints, items: Ints) -> Floats:
-        means, users = self.parameters_, self._with_ratings(users)
+        means, users = self.parameters_, self._rated_or_unknown(users)
         scores = means.level + np.where(
             users == UNKNOWN, take(means.items, items), take(means.users, users)
         )
         known = np.flatnonzero((users != UNKNOWN) & (items != UNKNOWN))
         known = known[np.argsort(users[known], kind="stable")]
         users, items = users[known].astype(np.int64), items[known].astype(np.int64)
-        index, hood = self._neighbourhood()
+        index, graph = self._graph()
 
         # A chunk holds whole users, so that nobody's similarities are worked out twice.
         starts = np.append(np.flatnonzero(np.diff(users, prepend=UNKNOWN)), len(users))
         steps = np.diff(index.raters.starts)[items]
         steps[starts[:-1]] += index.reach[users[starts[:-1]]]
-        chunks = row_chunks(np.append(0, np.cumsum(steps))[starts], STEPS_PER_CHUNK)
+        chunks = row_chunks(starts_of(steps)[starts], STEPS_PER_CHUNK)
 
         def add_deviations(chunk: tuple[int, int]) -> None:
             pairs = slice(starts[chunk[0]], starts[chunk[1]])
             scores[known[pairs]] += neighbours.pair_deviations(
-                users[pairs], items[pairs], hood, *index.weights, Scratch.of(hood)
+                users[pairs], items[pairs], graph, *index.weights, Scratch.of(graph)
             )
             advance()
 
@@ -108,25 +113,24 @@ class PearsonKNN(Predictor[Means]):
 
     def _score_items(self, users: Ints) -> Floats:
         means = self.parameters_
-        index, hood = self._neighbourhood()
+        index, graph = self._graph()
 
         def score(user: int) -> Floats:
             if user == UNKNOWN:
                 return means.level + means.items
-            scratch = Scratch.of(hood)
-            met = neighbours.compare(user, hood, *index.weights, scratch)
+            scratch = Scratch.of(graph)
+            met = neighbours.compare(user, graph, *index.weights, scratch)
             met = met[scratch.similarities[met] > 0]
             ranked = met[np.argsort(-scratch.similarities[met])]
-            deviations = neighbours.item_deviations(ranked, hood, *index.weights, scratch)
+            deviations = neighbours.item_deviations(ranked, graph, *index.weights, scratch)
             return means.level + means.users[user] + deviations
 
-        return np.reshape(
-            parallel_map(score, self._with_ratings(users).tolist()), (len(users), len(means.items))
-        )
+        rows = parallel_map(score, self._rated_or_unknown(users).tolist())
+        return np.reshape(rows, (len(users), len(means.items)))
 
-    def _with_ratings(self, users: Ints) -> Ints:
+    def _rated_or_unknown(self, users: Ints) -> Ints:
         """`users`, with UNKNOWN for those who have no rating and so no mean."""
-        counts = np.append(np.diff(self._neighbourhood()[0].rated.starts), 0)
+        counts = np.append(np.diff(self._graph()[0].rated.starts), 0)
         return np.where(counts[users] > 0, users, UNKNOWN)
 
     def _shareable(self, parameters: Means, rare_items: Bools) -> Means:
@@ -144,19 +148,19 @@ class PearsonKNN(Predictor[Means]):
         min_k = check_count("min_k", self.min_k, 1, k)
         return k, min_k, check_count("min_support", self.min_support, 1, MAX_OPTION)
 
-    def _neighbourhood(self) -> tuple["_Index", Neighbourhood]:
+    def _graph(self) -> tuple["_Index", RatingGraph]:
         history = self.state_.ratings()
         if history not in _INDEXES:
             _INDEXES[history] = _Index.of(history)
         index = _INDEXES[history]
-        return index, Neighbourhood(index.rated, index.raters, *self._options())
+        return index, RatingGraph(index.rated, index.raters, *self._options())
 
 
 class _Index(NamedTuple):
     """A log, laid out for the kernels."""
 
-    rated: Lists
-    raters: Lists
+    rated: Adjacency
+    raters: Adjacency
     weights: tuple[Floats | None, Floats | None]
     """Of the cells in `rated`, and of those in `raters`."""
     reach: Ints
@@ -169,8 +173,8 @@ class _Index(NamedTuple):
         means = _mean_offsets(cells, 0.0)
         # Unsigned positions spare the kernels a test for negative indices.
         return cls(
-            Lists(cells.starts, cells.columns.view(np.uint32), cells.values - means[rows]),
-            Lists(
+            Adjacency(cells.starts, cells.columns.view(np.uint32), cells.values - means[rows]),
+            Adjacency(
                 raters.starts, raters.columns.view(np.uint32), raters.values - means[raters.columns]
             ),
             (cells.weights, raters.weights),

@@ -30,21 +30,39 @@ MAX_TRIALS = 100
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """What `Predictor.explain` returns."""
+    """What `Predictor.explain` returns.
+
+    Attributes
+    ----------
+    user, item : str or int
+        The pair.
+    prediction : float
+        Its expected rating.
+    parts : dict of str to float
+        They add up to `prediction`. "overall" is the prediction for an unknown user and item.
+        "user" and "item" are what knowing that one alone adds, and "taste" is what knowing both
+        adds to those. "clipping" keeps the sum within the scale. A model that uses them adds
+        "time", and takes parts such as "item.genres" out of "user", "item" and "taste".
+    evidence : DataFrame
+        Columns item, rating and influence: the user's ratings of other items, the most influential
+        first. The influence is how much higher the score is with that rating than without it.
+    rating : float or None
+        The user's own rating of the item, if there is one.
+    """
 
     user: str | int
     item: str | int
     prediction: float
     parts: dict[str, float]
-    """They add up to `prediction`. `overall`: the prediction for an unknown user and item. `user`
-    and `item`: what knowing that one alone adds. `taste`: what knowing both adds to those.
-    `clipping`: what keeps the sum within the scale. A model that uses them adds `time`, and takes
-    parts such as `item.genres` and `user.age` out of `user`, `item` and `taste`."""
     evidence: pd.DataFrame
-    """Columns item, rating and influence: the user's ratings of other items, the most influential
-    first. The influence is how much higher the score is with that rating than without it."""
     rating: float | None
-    """The user's own rating of the item, if there is one."""
+
+    def __repr__(self) -> str:
+        parts = [f"{name} {value:+z.2f}" for name, value in self.parts.items() if round(value, 2)]
+        return (
+            f"<Explanation of user {self.user!r}, item {self.item!r}: "
+            f"{self.prediction:.2f} from {', '.join(parts) or 'nothing'}>"
+        )
 
 
 def explain(model: Model, user: Any, item: Any, n: int, time: Any = None) -> Explanation:
@@ -97,9 +115,8 @@ def _parts(model: Model, query: Query) -> dict[str, float]:
         "taste": (both - item_alone) - (user_alone - neither),
     }
     parts |= {name: float(effect) for name, effect in effects[-1].items()}
-    if drift := float(
-        model.score_at(query)[0] - model.score_without_time(query.users, query.items)[0]
-    ):
+    timeless = model.score_without_time(query.users, query.items)[0]
+    if drift := float(model.score_at(query)[0] - timeless):
         parts["time"] = drift
     return parts
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from recco.errors import MissingExtraError, ReccoError, check_count
+from recco.formats.paths import PathLike
 from recco.io.bundles import Bundle, File, dump_bundle, load_bundle
 from recco.io.output import atomic_path, check_output
-from recco.io.sources import PathLike
 from recco.serving.packing import Packed
 
 FORMAT_VERSION = 2

@@ -18,11 +18,11 @@ from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.compute.selection import LEFT_OUT
 from recco.errors import ReccoError, check_count, warn
 from recco.ratings import Attributes, Ids, Ratings, as_attributes
-from recco.ratings.frames import frame_columns
-from recco.ratings.header_words import role_of
 from recco.serving.contract import Model, Side, State
 from recco.serving.pairs import as_pairs, encode, is_many, spellings
 from recco.serving.ranking import Quotas
+from recco.tables.frames import frame_columns
+from recco.tables.header_words import role_of
 
 MAX_COLUMNS = 100
 """Keys of a dict in which to look for headers. More than this are ids."""

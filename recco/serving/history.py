@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from recco.compute.arrays import Bools, Ints
-from recco.compute.query import present
 from recco.compute.threads import parallel_map
 from recco.compute.triples import cell_order, is_sorted
 from recco.errors import ReccoError
 from recco.ratings import Ids, Ratings, Scale
-from recco.ratings.times import Times, as_days
 from recco.serving.contract import Roster, State
+from recco.tables.times import Times, as_days
 
 NOBODY = np.empty(0, np.int32)
 
@@ -22,8 +21,11 @@ _COLUMNS = ("users", "items", "values", *_ABSENT)
 
 
 def latest_day(times: Times | None, so_far: float | None = None) -> float | None:
-    """The `present` after some times, in days since 1970."""
-    return so_far if times is None else present(as_days(times).ravel(), so_far)
+    """The latest of some times and `so_far`, in days since 1970. None if all are blank."""
+    if times is None or not times.size or np.isnat(last := np.fmax.reduce(times, axis=None)):
+        return so_far
+    day = float(as_days(last))
+    return day if so_far is None else max(day, so_far)
 
 
 def dated(ratings: Ratings, day: float) -> Ratings:
@@ -98,6 +100,7 @@ def merged(history: Ratings, added: Ratings) -> Ratings:
     """
     history, added = _sorted(history), _sorted(added)
     places = _insertion_points(history, added)
+    # The rating at each insertion point is the only one that can be of the same pair.
     rivals = np.minimum(places, len(history) - 1)
     is_repeat = np.zeros(len(added), bool)
     if len(history):

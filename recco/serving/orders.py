@@ -8,10 +8,18 @@ import numpy as np
 
 from recco.choice.model import Scorer
 from recco.compute.arrays import UNKNOWN, Floats, Ints
+from recco.compute.ragged import starts_of
 from recco.compute.triples import Triples
 from recco.serving.choices import Choices
 from recco.serving.contract import Model
-from recco.serving.ranking import Picks, Quotas, best_merits, best_predictions, leave_out_seen
+from recco.serving.ranking import (
+    Picks,
+    Quotas,
+    Selector,
+    best_merits,
+    best_predictions,
+    leave_out_seen,
+)
 
 RANK_BY = {"merit": "well-liked popular items", "rating": "the best-rated items"}
 """Each order, and what it gives an unknown user."""
@@ -32,7 +40,7 @@ class Order:
         """(users, items): rates of taking, or else predictions. What was rated is LEFT_OUT."""
         if self._scorer is not None:
             scores = self._scorer.rates(self._ratings_of(users))
-        elif 2 * len(self._items) > len(self._places):
+        elif 2 * len(self._items) > len(self._places):  # most items: a product beats pairs
             scores = self._model.score_items(users).take(self._items, axis=1)
         else:
             pairs = np.repeat(users, len(self._items)), np.tile(self._items, len(users))
@@ -48,7 +56,7 @@ class Order:
         quotas: Quotas | None,
     ) -> Picks:
         """The best `n` of each row. `predict` takes the rows and columns of `block`."""
-        rank: Callable[[Floats, int], Picks] = best_predictions
+        rank: Selector = best_predictions
         if self._choices is not None:
             rank = partial(best_merits, predict, self._choices.model.chance_of_liking)
         return rank(block, n) if quotas is None else quotas.best(rank, block, n)
@@ -56,5 +64,5 @@ class Order:
     def _ratings_of(self, users: Ints) -> Triples:
         """A row for each user, which is empty for an UNKNOWN one."""
         cells = self._history.take_rows(users[users != UNKNOWN])
-        starts = cells.starts[np.concatenate([[0], np.cumsum(users != UNKNOWN)])]
+        starts = cells.starts[starts_of(users != UNKNOWN)]
         return replace(cells, starts=starts)

@@ -19,11 +19,12 @@ from recco.compute.records import Record
 from recco.compute.triples import cell_order, is_sorted
 from recco.errors import ReccoError, check_count, check_number
 from recco.ratings import Attributes, Encoding, Ids, Ratings, Scale
-from recco.ratings.cells import MAX_MAGNITUDE, pieces
 from recco.ratings.intake import Intake
 from recco.serving.contract import ListModel, Roster, Side, State
 from recco.serving.history import fitted_part, latest_day, no_ratings
 from recco.serving.rarity import Rarity
+from recco.tables.cells import pieces
+from recco.tables.numbers import MAX_MAGNITUDE
 
 STORED_TIME = np.dtype("datetime64[us]")
 MAX_DAY = 2**63 / 86_400e6

@@ -8,6 +8,7 @@ import pandas as pd
 
 from recco.compute.arrays import UNKNOWN, Floats
 from recco.compute.query import Query
+from recco.errors import ReccoError
 from recco.ratings import Ratings
 from recco.ratings.queries import query_days, refuse_header
 from recco.serving.contract import Model, State
@@ -15,6 +16,7 @@ from recco.serving.pairs import Pairs, as_pairs, locate_pairs, warn_of_pairs
 
 INTERVAL = (0.1, 0.9)
 """The quantiles that are `low` and `high`: an 80% predictive interval."""
+TIME_KINDS = {True: "dates", False: "numbers that give only an order"}
 
 
 def locate(state: State, X: Any) -> Query:
@@ -36,9 +38,14 @@ def _located(state: State, X: Any, pairs: Pairs | Ratings, *, warns: bool) -> Qu
             warn_of_pairs(noun, int((found == UNKNOWN).sum()), len(found), known, given)
     if state.now is None or not len(users):
         return state.query(users, items)
-    if isinstance(X, Ratings):
-        return state.query(users, items, X.days if X.has_dates == state.has_dates else None)
-    return state.query(users, items, query_days(X, state.has_dates))
+    if not isinstance(X, Ratings):
+        return state.query(users, items, query_days(X, state.has_dates))
+    if X.times is not None and X.has_dates != state.has_dates:
+        raise ReccoError(
+            f"These times are {TIME_KINDS[X.has_dates]}, and the model learnt from "
+            f"{TIME_KINDS[state.has_dates]}. Leave them out to predict at the end of the log."
+        )
+    return state.query(users, items, X.days)
 
 
 def expected_ratings(model: Model, query: Query) -> Floats:

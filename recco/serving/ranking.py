@@ -18,6 +18,11 @@ from recco.compute.selection import LEFT_OUT, best_cells
 from recco.compute.triples import Triples
 
 CELLS_PER_BLOCK = 1_000_000
+"""Scores that one thread holds at once."""
+USERS_PER_PRODUCT = 64
+"""A matrix product with fewer rows is slow for its size."""
+MOST_GROWTH = 8
+"""A block may be this many times its usual size, to come nearer to that many users."""
 
 
 class Picks(NamedTuple):
@@ -38,7 +43,7 @@ class Picks(NamedTuple):
         return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
-Ranker = Callable[[Floats, int], Picks]
+Selector = Callable[[Floats, int], Picks]
 """Finds the best `n` entries of each row of a block, passing over those that are LEFT_OUT."""
 
 
@@ -50,7 +55,7 @@ class Quotas:
     """(columns, groups). A column may be in several, or in none."""
     limits: Ints
 
-    def best(self, rank: Ranker, block: Floats, n: int) -> Picks:
+    def best(self, rank: Selector, block: Floats, n: int) -> Picks:
         """Go down each row's order, and keep an entry unless one of its groups is full.
 
         Each round ranks what is left and then rules out the groups that have filled up, so no row
@@ -109,7 +114,7 @@ def _admit(
 
 
 def best_predictions(predictions: Floats, n: int) -> Picks:
-    """A `Ranker` by the predicted rating alone."""
+    """A `Selector` by the predicted rating alone."""
     cells = _best_of_block(predictions, n)
     best = predictions.ravel()[cells]
     return Picks(*np.divmod(cells, predictions.shape[1]), best, best)
@@ -121,7 +126,7 @@ def best_merits(
     rates: Floats,
     n: int,
 ) -> Picks:
-    """Given its first two arguments, a `Ranker` by the rate of taking times the chance of liking.
+    """Given its first two arguments, a `Selector` by the rate of taking times the chance of liking.
 
     The second needs the predictor, which can be slow. But the product never exceeds the rate. So a
     trial list, made of the highest rates, sets a bar, and only the few cells whose rate clears it
@@ -149,7 +154,7 @@ def _best_of_block(block: Floats, n: int) -> Ints:
 def block_size(n_items: int) -> int:
     """Users to rank at once. Many items get larger blocks, as thin matrix products are slow."""
     n_users = CELLS_PER_BLOCK / n_items
-    return max(1, int(n_users), min(64, int(8 * n_users)))
+    return max(1, int(n_users), min(USERS_PER_PRODUCT, int(MOST_GROWTH * n_users)))
 
 
 def leave_out_seen(scores: Floats, history: Triples, users: Ints, places: Ints) -> None:

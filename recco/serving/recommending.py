@@ -25,6 +25,7 @@ from recco.serving.ranking import Picks, block_size, list_frame
 from recco.serving.updating import with_newcomers
 
 BLOCKS_PER_THREAD = 16
+"""In one piece of the lists: enough that threads seldom wait for each other."""
 
 
 def recommend(model: Model, users: Any, n: int, *, history: Any, **options: Any) -> pd.DataFrame:

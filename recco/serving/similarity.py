@@ -15,7 +15,7 @@ from recco.serving.pairs import locate_one
 
 FACTOR_SHARE = 0.25
 """The weight of the predictor's factors beside the SVD of who rated what."""
-DAMPING = 10
+HALF_TRUST_COUNT = 10
 """The number of ratings at which an item's similarities are trusted by half."""
 CONTENT_WEIGHT = 0.7
 """Items with equal attributes, and no ratings to go by, are this alike. It is about the cosine of
@@ -62,7 +62,7 @@ def similarities(model: Model, item: int) -> Floats:
     if (factors := model.item_vectors()) is not None:
         likeness += FACTOR_SHARE * (_cosines(factors, item) - likeness)
         counts = evidence.popularity.counts
-    trust = counts / (counts + DAMPING)
+    trust = counts / (counts + HALF_TRUST_COUNT)
     if choices.features is None or choices.features[[item]].nnz == 0:
         return likeness * trust
     trust *= trust[item]

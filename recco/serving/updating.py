@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from recco.compute.arrays import UNKNOWN
-from recco.errors import ReccoError, warn
+from recco.errors import NoRatings, ReccoError, warn
 from recco.ratings import Ratings, Scale, as_attributes
-from recco.ratings.intake import NoRatings
+from recco.ratings.strays import without_strays_after
 from recco.serving.choices import relearnable
 from recco.serving.contract import ListModel, Model, Side, State
 from recco.serving.folding import absorb, refit_items, refit_users, with_members, with_room
@@ -42,12 +42,14 @@ def with_ratings(model: Model, ratings: Ratings, *, are_old: bool = False) -> Mo
     newcomers = np.arange(len(state.users.ids), added.n_users)
     if n_unanchored := len(np.setdiff1d(newcomers, added.users[is_anchored])):
         warn(
-            f"{n_unanchored:,} of {len(newcomers):,} new users rated no item that the fit saw, so the "
-            "model cannot tell their taste."
+            f"{n_unanchored:,} of {len(newcomers):,} new users rated no item that the fit saw, so "
+            "the model cannot tell their taste."
             + ("" if is_anchored.any() else spellings(state.items.ids, ratings.item_ids, "item"))
         )
     added = _comparable(state, within_scale(added, state.scale))
     if state.now is not None and not (are_old and added.times is not None):
+        if added.times is not None and state.has_dates:
+            added = replace(added, times=without_strays_after(added.times, state.now))
         added = dated(added, latest_day(added.times, state.now) or state.now)
     return absorb(model, added)
 

@@ -9,9 +9,10 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from recco.choice import cooccurrence, experts, fitting
+from recco.choice.candidates import SIGNALS, Candidates
 from recco.choice.content import Content, Regression
 from recco.choice.cooccurrence import IN_SEQUENCE, TOGETHER, Links
-from recco.choice.evidence import SIGNALS, Candidates, Evidence
+from recco.choice.evidence import Evidence
 from recco.choice.experts import INPUTS, ChoiceSets, Experts, head_loss
 from recco.choice.histories import Histories
 from recco.choice.model import Scorer

@@ -7,7 +7,7 @@ import pytest
 
 from recco import MeanPredictor, Ratings, ReccoError, ReccoWarning, evaluate
 from recco.ratings.intake import Intake
-from recco.ratings.times import as_days
+from recco.tables.times import as_days
 
 pytestmark = pytest.mark.filterwarnings("ignore::recco.errors.ReccoWarning")
 

@@ -241,3 +241,9 @@ def test_updates_share_what_lists_have_learnt(model):
     assert learnt is not None
     assert model.with_ratings([("d", 8)], [4]).state_.lists.record is learnt
     assert model.without_users("a").state_.lists.record is None
+
+
+def test_times_of_another_kind_than_the_fits_are_refused(shop):
+    in_order = Ratings.from_arrays(["person-001-q"] * 2, ["i1", "i2"], [3, 4], times=[1, 2])
+    with pytest.raises(ReccoError, match="only an order, and the model learnt from dates"):
+        BiasPredictor().fit(shop(attributes=False)).predict(in_order)
