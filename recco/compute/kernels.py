@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import compiler, types
 from numba.core.codegen import JITCodeLibrary
+from numba.core.imputils import impl_ret_borrowed
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, type_callable
 
@@ -66,7 +67,9 @@ def inner_kernel(function: Function) -> Function:
     def lower_call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         code = translated(*signature.args)
         context.add_linking_libs([code.library])
-        return context.call_internal(builder, code.fndesc, signature, arguments)
+        result = context.call_internal(builder, code.fndesc, signature, arguments)
+        # The part did not count its reference to an array that it returns; a kernel must.
+        return impl_ret_borrowed(context, builder, signature.return_type, result)
 
     type_callable(part)(lambda _: type_call)
     lower_builtin(part, types.VarArg(types.Any))(lower_call)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recco.compute.arrays import Floats, Ints
-from recco.compute.kernels import kernel
+from recco.compute.kernels import inner_kernel, kernel
 
 LEFT_OUT = -np.inf
 
@@ -34,7 +34,7 @@ def best_cells(starts: Ints, scores: Floats, n: int) -> Ints:
     return picked[:n_picked]
 
 
-@kernel
+@inner_kernel
 def _replace_root(scores: Floats, cells: Ints, size: int, score: float, cell: int) -> None:
     place, child = 0, 1
     while child < size:
@@ -48,6 +48,6 @@ def _replace_root(scores: Floats, cells: Ints, size: int, score: float, cell: in
     scores[place], cells[place] = score, cell
 
 
-@kernel
+@inner_kernel
 def _is_worse(score: float, cell: int, other_score: float, other_cell: int) -> bool:
     return (score < other_score) | ((score == other_score) & (cell > other_cell))

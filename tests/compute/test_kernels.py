@@ -39,6 +39,24 @@ def test_inner_kernels_get_no_machine_code_of_their_own():
     assert {e.data["dispatcher"].py_func for _, e in recorder.buffer} == {spread}
 
 
+@inner_kernel
+def head_and_tail(values):
+    return values[0], values[1:]
+
+
+def test_a_kernel_may_keep_a_view_that_an_inner_kernel_returns():
+    def counting_from_one(stop):
+        values = np.empty(stop)
+        for n in range(stop):
+            values[n] = n
+        return head_and_tail(values)[1]
+
+    counting = kernel(counting_from_one)
+    kept = [counting(stop) for stop in (5, 4, 3)]
+    assert [view.base.refcount for view in kept] == [1, 1, 1]
+    assert [list(view) for view in kept] == [[1, 2, 3, 4], [1, 2, 3], [1, 2]]
+
+
 def test_python_can_call_an_inner_kernel():
     assert ends(np.array([2, 5, 9])) == (3, 9.5)
 
