@@ -85,6 +85,16 @@ def added(parts: Iterable[Iterable[Floats]]) -> list[Any]:
     return [sum(tables) for tables in zip(*parts, strict=True)]
 
 
+def is_compiled(divergence: Divergence) -> bool:
+    """Whether the kernels know the best shift of a term: a sum, or a ratio."""
+    return type(divergence) in (Squared, IDivergence)
+
+
+def pools(divergence: Divergence, scheme: Scheme) -> bool:
+    """Whether the cells that share a term act on it as one cell would."""
+    return is_compiled(divergence) or not scheme.has_effects
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """What is minimised, and the facts about the data that stay fixed during a fit."""
@@ -140,13 +150,11 @@ class Problem:
 
     @property
     def is_compiled(self) -> bool:
-        """Whether the kernels know the best shift of a term: a sum, or a ratio."""
-        return type(self.divergence) in (Squared, IDivergence)
+        return is_compiled(self.divergence)
 
     @property
     def pools(self) -> bool:
-        """Whether the cells that share a term act on it as one cell would."""
-        return self.is_compiled or not self.scheme.has_effects
+        return pools(self.divergence, self.scheme)
 
     def means(self, terms: Floats) -> Floats:
         """The values of cells with these `terms`.

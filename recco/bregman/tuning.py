@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from recco.bregman.data.matrices import TripleCells
-from recco.bregman.divergences import Divergence, IDivergence, Squared
+from recco.bregman.divergences import Divergence
 from recco.bregman.fit import MAX_TABLE, fit_coclustering
-from recco.bregman.objective import Shrinkage
+from recco.bregman.objective import Shrinkage, pools
 from recco.bregman.schemes import get_scheme
 from recco.compute.arrays import Floats, Ints
 from recco.compute.bias import fit_offsets
-from recco.compute.threads import Result, parallel_map, together
+from recco.compute.threads import Result, parallel_map, single_threaded_blas, together
 from recco.compute.triples import Triples
 from recco.progress import task
 
@@ -29,6 +29,8 @@ SLOW_SEARCH_CELLS = 100_000
 """The same for divergences without kernels, whose fits are some twenty times as slow."""
 ESTIMATE_CELLS = 30_000
 """Enough to tell a ratio of variances to about a tenth, and far less work than one small fit."""
+MAX_CHOSEN_TABLE = MAX_TABLE // 4
+"""Sizes that nobody asked for keep well inside the limit on memory."""
 N_PARTS = 10
 WANTED_HELD_OUT = 30_000
 """Small logs hold out several tenths in turn, up to MAX_FOLDS, to score about this many cells."""
@@ -60,6 +62,14 @@ class Given(NamedTuple):
     column_shrinkage: float | None = None
     block_shrinkage: float | None = None
 
+    @property
+    def sizes(self) -> tuple[int | None, int | None]:
+        return self.n_row_clusters, self.n_column_clusters
+
+    @property
+    def shrinkages(self) -> tuple[float | None, float | None, float | None]:
+        return self.row_shrinkage, self.column_shrinkage, self.block_shrinkage
+
 
 class Rows(Protocol):
     """Triples, here or on other machines, some rows of which can be handed to a function."""
@@ -85,11 +95,11 @@ def choose_hyperparameters(
             rows = sample_rows(cells.counts, n_cells, rng)
             shrinkage = cells.on_rows(rows, partial(estimate_shrinkage, given))
         return Hyperparameters(*sizes, shrinkage)
-    is_quick = type(divergence) in (Squared, IDivergence) or scheme <= 2
+    is_quick = pools(divergence, get_scheme(scheme))
     rows = sample_rows(cells.counts, SEARCH_CELLS if is_quick else SLOW_SEARCH_CELLS, rng)
     seed = int(rng.integers(2**63))
     # The fit on all rows must have room for a sum by each row and column cluster, and the reverse.
-    limits = [max(MAX_TABLE // 4 // length, 1) for length in cells.local_shape[::-1]]
+    limits = [max(MAX_CHOSEN_TABLE // length, 1) for length in cells.local_shape[::-1]]
     return cells.on_rows(rows, partial(_search, given, limits, divergence, scheme, seed))
 
 
@@ -104,13 +114,13 @@ def estimate_shrinkage(given: Given, cells: Triples) -> Shrinkage:
     blocks = min(math.sqrt(rows * columns), MAX_BLOCK_ESTIMATE * float(cells.measure.mean()))
     rows, columns, blocks = (
         estimate if fixed is None else fixed
-        for fixed, estimate in zip(given[2:], (rows, columns, blocks), strict=True)
+        for fixed, estimate in zip(given.shrinkages, (rows, columns, blocks), strict=True)
     )
     return Shrinkage((rows, columns), blocks)
 
 
 def _given_shrinkage(given: Given) -> Shrinkage | None:
-    rows, columns, blocks = given[2:]
+    rows, columns, blocks = given.shrinkages
     if rows is None or columns is None or blocks is None:
         return None
     return Shrinkage((rows, columns), blocks)
@@ -140,13 +150,15 @@ class CrossValidation:
         for trial in new:
             self.errors[trial] = np.concatenate([next(errors) for _ in self.folds])
 
+        trifle = LEAST_GAIN * (self.weights * self.errors[incumbent]).mean()
+
         def margin(trial: Hyperparameters) -> float:
             gains = self.weights * (self.errors[incumbent] - self.errors[trial])
-            trifle = LEAST_GAIN * (self.weights * self.errors[incumbent]).mean()
             return float(gains.mean() - gains.std() / math.sqrt(len(gains)) - trifle)
 
-        winner = max(field, key=margin)
-        return winner if margin(winner) > 0 else incumbent
+        margins = {trial: margin(trial) for trial in field[1:]}
+        winners = [trial for trial, found in margins.items() if found > 0]
+        return max(winners, key=margins.__getitem__, default=incumbent)
 
     def error(self, trial: Hyperparameters) -> float:
         return float(self.weights @ self.errors[trial])
@@ -172,7 +184,7 @@ def _search(
     """Grow both sizes together until that stops helping; then vary one thing at a time."""
     grids = [
         [min(fixed, length)] if fixed else [size for size in SIZES if size <= min(length, limit)]
-        for fixed, length, limit in zip(given[:2], cells.shape, limits, strict=True)
+        for fixed, length, limit in zip(given.sizes, cells.shape, limits, strict=True)
     ]
     validation, shrinkage = together(
         lambda: CrossValidation(cells, divergence, scheme, seed),
@@ -188,18 +200,20 @@ def _search(
 
     def neighbours(field: str) -> list[Hyperparameters]:
         """`best`, with one field a step up or down."""
+        n_rows, n_columns, (effects, blocks) = best
         if field == "n_row_clusters":
-            return [best._replace(n_row_clusters=n) for n in _around(best[0], grids[0])]
+            return [best._replace(n_row_clusters=n) for n in _around(n_rows, grids[0])]
         if field == "n_column_clusters":
-            return [best._replace(n_column_clusters=n) for n in _around(best[1], grids[1])]
-        has_blocks = best[:2] != (1, 1) or get_scheme(scheme).has_details
+            return [best._replace(n_column_clusters=n) for n in _around(n_columns, grids[1])]
+        has_blocks = n_rows * n_columns > 1 or get_scheme(scheme).has_details
         if given.block_shrinkage is not None or not has_blocks:
             return []
-        effects, blocks = best.shrinkage
         steps = blocks / SHRINKAGE_STEP, blocks * SHRINKAGE_STEP
         return [best._replace(shrinkage=Shrinkage(effects, step)) for step in steps]
 
-    with task("Choosing the clusters") as advance:
+    # One limit around all the trials: their own, set and lifted side by side, would undo each
+    # other. And a BLAS thread that is woken once goes on spinning, on a core that a trial needs.
+    with single_threaded_blas(), task("Choosing the clusters") as advance:
         n_misses = 0
         for step in range(1, len(SIZES), 2):
             larger = [on_diagonal(step), on_diagonal(step + 1)]

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_info
 
 import recco
 from recco import BiasPredictor, BregmanPredictor, ReccoError
 from recco.bregman.divergences import DIVERGENCES
+from recco.bregman.fit import fit_coclustering
 
 pytestmark = pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
 
@@ -137,3 +139,23 @@ def test_beats_pearson_and_keeps_up_with_bias(data, name, peers_mae):
         for model in (BregmanPredictor(), BiasPredictor())
     )
     assert ours < min(peers_mae, bias + 0.002)
+
+
+def test_a_search_on_threads_leaves_the_limit_on_blas_alone(monkeypatch):
+    """Trials that each set the limit and put it back, side by side, would leave it at 1."""
+
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def watched(*arguments, **options):
+        on_entry.update(blas_threads())
+        return fit_coclustering(*arguments, **options)
+
+    on_entry = set()
+    monkeypatch.setattr("recco.bregman.tuning.fit_coclustering", watched)
+    rng = np.random.default_rng(0)
+    with recco.use_threads(2):
+        before = blas_threads()
+        BregmanPredictor().fit(np.indices((12, 9)).reshape(2, -1).T, rng.integers(1, 6, 108))
+        assert blas_threads() == before
+    assert on_entry <= {1}
