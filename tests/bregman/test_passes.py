@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from recco.bregman.data.cells import Guess
+from recco.bregman.data.cells import BATCH, Guess
 from recco.bregman.data.matrices import SparseCells, dense_cells
 from recco.bregman.divergences import IDivergence, Squared
 from recco.bregman.mbi import pose
@@ -29,12 +29,12 @@ def both_kinds(kind):
     if kind == "sparse":
         values = np.nan_to_num(values)
         return SparseCells(sparse.csr_array(values)), PlainCells(values)
-    values = values.round() if kind == "stars" else values  # which single precision holds exactly
+    values = {"stars": (5 * values).round(), "halves": (10 * values).round() / 2}.get(kind, values)
     weights = weights if kind == "weighted" else None
     return dense_cells(values, weights), PlainCells(values, weights)
 
 
-every_kind = pytest.mark.parametrize("kind", ["masked", "stars", "weighted", "sparse"])
+every_kind = pytest.mark.parametrize("kind", ["masked", "stars", "halves", "weighted", "sparse"])
 compiled = pytest.mark.parametrize("divergence", ["squared", "i-divergence"])
 both_axes = pytest.mark.parametrize("axis", [0, 1])
 
@@ -83,6 +83,17 @@ def test_positions_at_the_edge_of_sixteen_bits(n_rows, axis):
     model = random_model(cells, "squared", 3)
     fast, slow = cells.bare_sums(model, axis), PlainCells(values).bare_sums(model, axis)
     np.testing.assert_allclose(fast[1:], slow[1:], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("last", "dtype"),
+    [(255, "u1"), (256, "f4"), (-1, "f4"), (0.5, "f4"), (0.1, "f8"), (1e300, "f8")],
+)
+def test_passes_read_the_narrowest_type_that_holds_every_value(last, dtype):
+    values = np.append(np.ones(BATCH), last)
+    read = dense_cells(values[None]).arrays(slice(0, 1))[2]
+    assert read.dtype == dtype
+    np.testing.assert_array_equal(read, values)
 
 
 @every_kind

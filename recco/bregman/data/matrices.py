@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from recco.bregman.data import passes
@@ -156,10 +157,7 @@ class TripleCells(MatrixCells):
             return triples
         if max(self.shape) <= 2**16:
             triples = replace(triples, columns=triples.columns.astype(np.uint16, copy=False))
-        with np.errstate(over="ignore"):
-            values = triples.values.astype(np.float32, copy=False)
-        is_exact = values is triples.values or np.array_equal(values, triples.values)
-        return triples.with_values(values) if is_exact else triples
+        return triples.with_values(_narrowest(triples.values))
 
     def _at(self, cells: slice) -> tuple[Floats, Floats | None]:
         weights = self.triples.weights
@@ -215,6 +213,22 @@ class SparseCells(MatrixCells):
         left = self.matrix @ vectors - row_factors @ (column_factors.T @ vectors)
         scaled = row_scales[:, None] * left
         return left, self.matrix.T @ scaled - column_factors @ (row_factors.T @ scaled)
+
+
+def _narrowest(values: Floats) -> NDArray[Any]:
+    """`values` as bytes, which hold whole stars and small counts, or in single precision."""
+
+    def is_exact(narrow: NDArray[Any]) -> bool:
+        return np.array_equal(narrow, values[: len(narrow)])
+
+    with np.errstate(all="ignore"):
+        for dtype in (np.uint8, np.float32):
+            if values.dtype == dtype:
+                break
+            # A type that fails nearly always does so on the first batch.
+            if is_exact(values[:BATCH].astype(dtype)) and is_exact(narrow := values.astype(dtype)):
+                return narrow
+    return values
 
 
 def dense_cells(values: Floats, weights: Floats | None = None) -> TripleCells:
