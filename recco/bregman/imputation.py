@@ -31,6 +31,8 @@ LEAST_VARIANCE = 1e-3
 """Of a standardised cell. A member that fits exactly must still give finite posteriors."""
 CELLS_PER_BATCH = 2**18
 """Small enough for a batch's temporaries to stay in cache."""
+MIN_WIDTH = 256
+"""A row of a narrow table still has a temporary for each block, so it counts as this many cells."""
 
 
 class Member(NamedTuple):
@@ -117,7 +119,7 @@ def complete(members: Sequence[Member], table: Floats) -> Floats:
     def fill(rows: slice) -> None:
         filled[rows] = sum(member.predict(table[rows]) for member in members) / len(members)
 
-    filled, step = np.empty_like(table), max(1, CELLS_PER_BATCH // max(table.shape[1], 256))
+    filled, step = np.empty_like(table), max(1, CELLS_PER_BATCH // max(table.shape[1], MIN_WIDTH))
     with single_threaded_blas():
         parallel_map(fill, [slice(first, first + step) for first in range(0, len(table), step)])
     return filled

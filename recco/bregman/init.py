@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ OVERSAMPLING = 2
 SPARE_VISITS = 1_500_000
 """Visits to cells that cost too little to notice. Small matrices spend them on power iterations."""
 MAX_POWER_ITERATIONS = 10
+N_FIRST_TRIES = 3
+"""Of k-means, for the first start in each view. Later starts are there for variety, and get one."""
 MASS_FLOOR = 0.1
 """As a share of the average mass. It keeps rows with a cell or two from leading the sketch."""
 
@@ -54,13 +57,11 @@ def starting_labels(
         for axis, rank in enumerate(ranks):
             unfolded = replace(problem, shrinkage=Shrinkage((effects[axis], blocks), blocks))
             embeddings.append(embed(_unfolded(cells, axis), unfolded, rank + OVERSAMPLING, rng)[0])
-    number = 0
-    while True:
+    for number in count():
         yield [
             _labels(embedding, size, rank, number, rng)
             for embedding, size, rank in zip(embeddings, sizes, ranks, strict=True)
         ]
-        number += 1
 
 
 def embed(
@@ -120,10 +121,12 @@ def _labels(
     points, masses = embedding
     if n_clusters in (1, len(points)):
         return np.arange(len(points)) % n_clusters
-    points = points[:, : rank + number // 2 % (OVERSAMPLING + 1)]
-    if number % 2:
+    # Starts come in pairs: the points as they are, then their directions. Each pair has its rank.
+    pair, is_normalised = divmod(number, 2)
+    points = points[:, : rank + pair % (OVERSAMPLING + 1)]
+    if is_normalised:
         points = points / (np.linalg.norm(points, axis=1, keepdims=True) + np.finfo(float).tiny)
-    return kmeans(points, masses, n_clusters, 3 if number < 2 else 1, rng)
+    return kmeans(points, masses, n_clusters, N_FIRST_TRIES if pair == 0 else 1, rng)
 
 
 def _unfolded(cells: Cells, axis: int) -> TripleCells:

@@ -15,8 +15,10 @@ def reseed(cells: Cells, model: Model, axis: int, objective: float) -> tuple[Mod
     if len(empty) == 0:
         return model, objective
     worst_first = np.argsort(-_misfits(cells, model, axis), kind="stable")
-    keepers = len(worst_first) - 1 - np.unique(own.labels[worst_first[::-1]], return_index=True)[1]
-    movers = np.delete(worst_first, keepers)[: len(empty)]
+    best_first = worst_first[::-1]
+    # The best-fitted member of each cluster stays, so that no other cluster is emptied.
+    keepers = best_first[np.unique(own.labels[best_first], return_index=True)[1]]
+    movers = worst_first[~np.isin(worst_first, keepers)][: len(empty)]
 
     # Each new cluster starts as a copy of the one that its member leaves, so no cell changes.
     origins, labels = np.arange(n_clusters), own.labels.copy()

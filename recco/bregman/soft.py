@@ -24,6 +24,9 @@ from recco.compute.arrays import Floats
 from recco.compute.threads import single_threaded_blas
 from recco.progress import Advance, ignore
 
+LEAST_DISPERSION = 1e-300
+"""An exact fit has none, and costs are divided by it."""
+
 
 class SoftFit(NamedTuple):
     model: Model
@@ -63,7 +66,8 @@ def soften(
             for axis in (0, 1):
                 bare = moments.bare_sums(model, axis, memberships[1 - axis])
                 model, misfit = _maximise(cells, model, axis, bare, memberships[axis])
-                scale = dispersion or max(2 * misfit / n_cells, problem.rounding / n_cells, 1e-300)
+                learnt = max(2 * misfit, problem.rounding) / n_cells
+                scale = dispersion or max(learnt, LEAST_DISPERSION)
                 before, costs = memberships[axis], _costs(model, axis, bare)
                 memberships[axis] = softmax(np.log(before.mean(axis=0)) - costs / scale, axis=1)
                 misfit += ((memberships[axis] - before) * costs).sum()

@@ -24,6 +24,10 @@ BlockProfile = Callable[[Floats], Sums]
 
 CANDIDATES_PER_JOB = 2**18
 """Rows times blocks: a few tenths of a millisecond, which is about worth waking a thread for."""
+MIN_ROWS_PER_JOB = 256
+"""Rows are the kernel's inner loop, which must stay long however many blocks there are."""
+MAX_DOUBLINGS = 40
+"""Of the step back into the link's domain. The last is 1e11 times the spread of the data."""
 
 
 def sweep(cells: Cells, model: Model, relabelled: Collection[int] = ()) -> tuple[Model, float]:
@@ -51,6 +55,7 @@ def centre(model: Model, axis: int) -> Model:
     counts = np.bincount(labels, minlength=n_clusters)
     excess = model.unfold(model.block_excess(), axis)
     ratio = model.problem.block_ridge / model.problem.effect_ridges[axis]
+    # The move that minimises the members' penalty plus the blocks' penalty.
     shared = np.bincount(labels, effects, n_clusters) - ratio * excess.sum(1)
     shared /= counts + ratio * excess.shape[1]
     moved = shared[:, None]
@@ -215,7 +220,7 @@ def _refit_compiled(bare: BareSums, model: Model, axis: int, relabel: bool) -> R
         )  # fmt: skip
         return loss, block_sums
 
-    size = max(CANDIDATES_PER_JOB // blocks.size, 256)
+    size = max(CANDIDATES_PER_JOB // blocks.size, MIN_ROWS_PER_JOB)
     jobs = [slice(first, first + size) for first in range(0, len(labels), size)]
     loss, block_sums = added(parallel_map(refit, jobs))
     losses = np.full(len(blocks), (loss + bare.loss.sum()) / len(blocks))  # only their total counts
@@ -228,7 +233,7 @@ def _enter_domain(sums_of: Profile, model: Model, own: Axis) -> None:
     if (lowest > -np.inf) == (highest < np.inf):
         return
     step = model.problem.unit / 4 * (1 if lowest > -np.inf else -1)
-    for _ in range(40):
+    for _ in range(MAX_DOUBLINGS):
         outside = ~np.isfinite(sums_of(own).loss.sum(1))
         if not outside.any():
             return

@@ -70,6 +70,15 @@ class Coclustering(BiclusterMixin, BaseEstimator, ABC):
         self.row_labels_, self.column_labels_ = self._fit(matrix, generator(self.random_state))
         return self
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        text = str(super().__repr__(N_CHAR_MAX))
+        if not hasattr(self, "row_labels_"):
+            return text
+        shape = f"{len(self.row_labels_):,} x {len(self.column_labels_):,}"
+        return (
+            f"{text} fitted to {shape}, in {self.n_clusters_[0]} x {self.n_clusters_[1]} clusters"
+        )
+
     def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Ints:
         """Fit, and return the cluster of each row."""
         return self.fit(X, **options).row_labels_

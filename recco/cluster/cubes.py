@@ -68,11 +68,22 @@ class CubeCoclustering(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, weights: Any = None) -> Self:
-        """Cluster a dense cube `X` with NaN where missing, or the values `y` at coordinates `X`.
+        """Cluster a dense cube, or values at some coordinates.
 
-        Coordinates are a table with a column of ids for each axis; cells not listed are missing.
-        A place listed twice gets its values' mean and their total weight.
-        `weights` has the shape of the values.
+        Parameters
+        ----------
+        X : array or frame
+            Without `y`, a dense cube with NaN where missing. With it, a table with a column of ids
+            for each axis. Cells that are not listed are missing.
+        y : array of shape (cells,), optional
+            The value at each row of `X`. A place listed twice gets its values' mean and their total
+            weight.
+        weights : array, optional
+            Of the shape of the values. A cell of weight 0 is missing.
+
+        Returns
+        -------
+        self
         """
         values = check_values(X if y is None else y)
         weights = None if weights is None else check_weights(weights, values.shape)

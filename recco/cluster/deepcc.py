@@ -7,13 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from recco.cluster.base import (
-    Coclustering,
-    Matrix,
-    check_matrix,
-    stored_values,
-    to_dense,
-)
+from recco.cluster.base import Coclustering, Matrix, check_matrix, stored_values, to_dense
 from recco.compute.arrays import Floats, Ints, Seed
 from recco.compute.threads import thread_count, use_threads
 from recco.deep.coclustering.presets import PRESETS, choose_preset
@@ -152,13 +146,10 @@ class DeepCoclustering(Coclustering):
         self.training_curves_ = self._fitted.curves
         self.row_memberships_ = self._fitted.row_memberships(matrix)
         self.column_memberships_ = self._fitted.column_memberships
-        rows, columns = (
-            self.row_memberships_.argmax(axis=1),
-            self.column_memberships_.argmax(axis=1),
-        )
+        rows = self.row_memberships_.argmax(axis=1)
         if (n_used := len(np.unique(rows))) < self.n_clusters_[0]:
             warn(f"Only {n_used} of the {self.n_clusters_[0]} row clusters hold rows.")
-        return rows, columns
+        return rows, self.column_memberships_.argmax(axis=1)
 
     def _train(self, matrix: Matrix, rng: np.random.Generator) -> None:
         from recco.deep.coclustering.objective import fit_from_start

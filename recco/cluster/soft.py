@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from recco.bregman.data.cells import Cells
-from recco.bregman.divergences import Divergence, IDivergence, Logistic, Squared, get_divergence
-from recco.bregman.soft import soften
+from recco.bregman.divergences import Divergence, IDivergence, Logistic, get_divergence
+from recco.bregman.objective import is_compiled
+from recco.bregman.soft import LEAST_DISPERSION, soften
 from recco.cluster.base import Matrix
 from recco.cluster.bregman import BregmanCoclustering
 from recco.compute.arrays import Floats, Ints, Seed
@@ -87,7 +88,7 @@ class SoftCoclustering(BregmanCoclustering):
         self, matrix: Matrix, rng: np.random.Generator, weights: Any = None
     ) -> tuple[Ints, Ints]:
         divergence = get_divergence(self.divergence)
-        last_scheme = 3 if type(divergence) in (Squared, IDivergence) else 2
+        last_scheme = 3 if is_compiled(divergence) else 2
         if check_count("scheme", self.scheme) > last_scheme:
             raise ReccoError(
                 f"Soft co-clustering has schemes 1 to {last_scheme} under the {divergence.name} "
@@ -106,6 +107,6 @@ class SoftCoclustering(BregmanCoclustering):
 
     def _known_dispersion(self, cells: Cells, divergence: Divergence) -> float | None:
         if self.dispersion is not None:
-            return check_number("dispersion", self.dispersion, 1e-300)
+            return check_number("dispersion", self.dispersion, LEAST_DISPERSION)
         is_whole = all((values % 1 == 0).all() for values, _ in cells.distribution())
         return 1.0 if is_whole and type(divergence) in (IDivergence, Logistic) else None

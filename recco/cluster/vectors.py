@@ -84,7 +84,21 @@ class VectorCoclustering(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, weights: Any = None) -> Self:
-        """NaN marks what is missing; `weights` is (rows, columns). `y` is ignored."""
+        """Cluster the rows and the columns of a matrix of vectors.
+
+        Parameters
+        ----------
+        X : array of shape (rows, columns, components)
+            NaN marks what is missing.
+        y : None
+            Ignored.
+        weights : array of shape (rows, columns), optional
+            A cell of weight 0 is missing.
+
+        Returns
+        -------
+        self
+        """
         values, rng = check_values(X), generator(self.random_state)
         if values.ndim != 3:
             raise ReccoError(f"Give an array of (rows, columns, components), not {values.shape}.")

@@ -202,7 +202,7 @@ def test_rows_at_the_edge_of_the_domain_stay_finite(divergence, scheme, constant
     values[0], values[1], values[2], values[:, 0] = 0, 1 - constant, np.nan, np.nan
     model, objectives = fit(dense_cells(values), (2, 2), divergence=divergence, scheme=scheme)
     assert np.isfinite(model.reconstruct()).all()
-    assert (np.diff(objectives) <= 1e-8).all()
+    assert (np.diff(objectives) <= 1e-9).all()
     if scheme >= 3 and divergence != "squared":
         assert model.reconstruct()[0, 1:] == pytest.approx(0, abs=1e-6)
 

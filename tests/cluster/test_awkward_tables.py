@@ -89,3 +89,10 @@ def test_the_harness_standardises_for_every_method_or_none():
     assert evaluate_clustering(methods, table, classes, standardise=False)["acc"].max() < 0.75
     with pytest.warns(ReccoWarning, match="widest decide kmeans"):
         evaluate_clustering("kmeans", table, classes)
+
+
+def test_a_fitted_estimator_says_what_it_was_fitted_to():
+    model = BregmanCoclustering(3, 2)
+    unfitted = repr(model)
+    assert "fitted" not in unfitted
+    assert repr(model.fit(np.eye(5, 4))) == f"{unfitted} fitted to 5 x 4, in 3 x 2 clusters"
