@@ -1,5 +1,6 @@
 """Files of attributes: any table with a column of user ids, or of item ids."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,10 +14,10 @@ from recco.attributes import raw_tables
 from recco.attributes.conversion import split_header
 from recco.attributes.kinds import TITLE
 from recco.attributes.published import with_known_headers
-from recco.attributes.raw_tables import RawTable, check_limit
+from recco.attributes.raw_tables import RawTable, check_limit, from_frame
 from recco.errors import NoRatings, ReccoError
 from recco.formats.headers import words_above_numbers
-from recco.formats.layout import Cells, Expectation
+from recco.formats.layout import Expectation, Fields
 from recco.formats.paths import PathLike
 from recco.formats.reader import open_tables
 from recco.formats.table import Dialect
@@ -29,13 +30,20 @@ _MEMBERS = {
 }
 
 
-def read_raw_table(path: PathLike, noun: str, **dialect: Any) -> RawTable:
+def raw_table(source: Any, noun: str, dates: str | None = None, **dialect: Any) -> RawTable:
+    """The cells of a file or of a frame. `dates` is the order of day and month, if it is known."""
+    is_file = isinstance(source, str | os.PathLike)
+    table = _read(source, noun, Dialect(**dialect)) if is_file else from_frame(source, noun)
+    return replace(table, dates=dates)
+
+
+def _read(path: PathLike, noun: str, dialect: Dialect) -> RawTable:
     """All the cells of a file, or of a folder of parts. It stops as soon as it passes a limit."""
     if Path(path).is_file():
         check_limit(str(path), Path(path).stat().st_size, raw_tables.MAX_BYTES, "bytes of cells")
-    kind = Expectation(2, _is_header, member=_MEMBERS[noun], has_loose_text=True)
-    parts, pieces, lines, n_rows, n_bytes = [], [], [], 0, 0
-    for part in open_tables(path, kind, Dialect(**dialect)):
+    expected = Expectation(2, _is_header, member=_MEMBERS[noun], has_loose_text=True)
+    parts, batches, lines, n_rows, n_bytes = [], [], [], 0, 0
+    for part in open_tables(path, expected, dialect):
         parts.append(part)
         places = range(part.columns.width)
         check_limit(part.name, len(places), raw_tables.MAX_COLUMNS, "columns")
@@ -46,16 +54,16 @@ def read_raw_table(path: PathLike, noun: str, **dialect: Any) -> RawTable:
         for batch in part.batches(places):
             # Where a part has only blanks, it must not decide the column's type.
             cells = [pa.nulls(len(c)) if c.null_count == len(c) else c for c in batch.columns]
-            pieces.append(pa.table(cells, list(map(str, places))))
+            batches.append(pa.table(cells, list(map(str, places))))
             lines.append(batch.lines)
-            n_rows, n_bytes = n_rows + len(batch), n_bytes + pieces[-1].nbytes
+            n_rows, n_bytes = n_rows + len(batch), n_bytes + batches[-1].nbytes
             check_limit(str(path), n_rows, raw_tables.MAX_ROWS, "rows")
             check_limit(str(path), n_bytes, raw_tables.MAX_BYTES, "bytes of cells")
     first = parts[0]
     if not n_rows:
         raise NoRatings(f"{first.name} holds no {noun}s.")
     try:
-        columns = [*map(plain, pa.concat_tables(pieces, promote_options="permissive").columns)]
+        columns = [*map(plain, pa.concat_tables(batches, promote_options="permissive").columns)]
     except pa.ArrowException as error:
         raise ReccoError(f"The parts of {path} differ in a column's type: {error}") from None
     headers = list(first.columns.names or [""] * len(columns))
@@ -66,7 +74,7 @@ def read_raw_table(path: PathLike, noun: str, **dialect: Any) -> RawTable:
     return raw if first.columns.names else with_known_headers(raw, noun)
 
 
-def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
+def _is_header(first: Fields, below: Sequence[Fields]) -> bool:
     keys = [name_key(split_header(cell)[0]) for cell in first]
     names_id = role_of(keys[0]) in ("user", "item") or (keys[0] != "" and names_rows(keys[0]))
     if names_id and not any(character.isdecimal() for character in keys[0]):

@@ -8,27 +8,21 @@ import pyarrow.compute as pc
 
 from recco.attributes.amounts import amounts
 from recco.attributes.conversion import (
-    BRACKETED,
     MONTH,
     VECTOR,
     Kind,
-    as_floats,
-    as_tags,
-    as_text,
     date_readings,
-    is_list,
-    is_numeric,
-    lengths,
     split_header,
     split_numbers,
-    unescaped,
-    without_blanks,
 )
+from recco.attributes.list_columns import is_list, list_lengths
 from recco.attributes.terms import UNSPACED
+from recco.attributes.texts import BRACKETED, as_tags, clean_text, without_blanks, without_entities
 from recco.compute.arrays import Bools
-from recco.tables.cells import TEXT, as_flags
+from recco.tables.cells import TEXT, as_flags, matching
 from recco.tables.dates import is_dated, looks_like_time
 from recco.tables.header_words import name_key
+from recco.tables.numbers import as_floats, is_numeric
 
 SAMPLE_CELLS = 2000
 """The filled cells, evenly spread, by which a column's kind is judged."""
@@ -76,7 +70,7 @@ def kind_of(header: str, column: pa.Array, noun: str) -> Kind:
         return "category"
     if is_numeric(column):
         return "number"
-    return _kind_of_texts(key, without_blanks(as_text(_sample(column))).drop_null())
+    return _kind_of_texts(key, without_blanks(clean_text(_sample(column))).drop_null())
 
 
 def _sample(column: pa.Array) -> pa.Array:
@@ -86,7 +80,7 @@ def _sample(column: pa.Array) -> pa.Array:
 
 
 def _share(sample: pa.Array, pattern: str) -> float:
-    return float(as_flags(pc.match_substring_regex(sample, pattern)).mean())
+    return float(matching(sample, pattern).mean())
 
 
 def _kind_of_texts(key: str, sample: pa.Array) -> Kind:
@@ -125,17 +119,17 @@ def _nearly_all(sample: pa.Array, passes: Bools) -> bool:
 
 def _kind_of_lists(sample: pa.Array) -> Kind:
     """Shops also keep a description as a list, of sentences."""
-    n_words = lengths(pc.utf8_split_whitespace(as_tags(sample).flatten()))
+    n_words = list_lengths(pc.utf8_split_whitespace(as_tags(sample).flatten()))
     return "text" if n_words.sum() > 2 * MAX_WORDS_OF_TAG * len(n_words) else "tags"
 
 
 def _holds_tags(sample: pa.Array) -> bool:
     """Whether cells are lists: their parts are short, and recur more than the whole cells do."""
     tags = as_tags(sample)
-    parts, counts = tags.flatten(), lengths(tags)
-    if counts.max() < 2 or lengths(pc.utf8_split_whitespace(parts)).mean() > MAX_WORDS_OF_TAG:
+    parts, counts = tags.flatten(), list_lengths(tags)
+    if counts.max() < 2 or list_lengths(pc.utf8_split_whitespace(parts)).mean() > MAX_WORDS_OF_TAG:
         return False
-    if _share(unescaped(sample), "[|;]") > 0:
+    if _share(without_entities(sample), "[|;]") > 0:
         return True
     # "Tan, Amy" has two parts at most, and neither is ever a whole cell.
     paired = tags.filter(counts == 2).flatten()
@@ -149,7 +143,7 @@ def _holds_tags(sample: pa.Array) -> bool:
 def _holds_vectors(lists: pa.Array) -> bool:
     """Lists of numbers are vectors, unless they may be sets of codes, such as [3, 17]."""
     sample = _sample(lists)[:200]
-    values, counts = sample.flatten(), lengths(sample)
+    values, counts = sample.flatten(), list_lengths(sample)
     if not (is_numeric(values) and len(values)):
         return False
     floats = as_floats(values)

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from recco.attributes.conversion import lengths, lists_of
+from recco.attributes.list_columns import list_lengths, lists_of
 from recco.compute.arrays import Ints
+from recco.compute.ragged import starts_of
 from recco.errors import ReccoError
 from recco.tables.cells import TEXT
 
@@ -20,7 +21,9 @@ Arrays = dict[str, NDArray[Any]]
 def pack_column(column: pa.Array, name: str) -> Arrays:
     """Text is its UTF-8 bytes and their lengths; lists are their entries and their lengths."""
     if pa.types.is_large_list(column.type):
-        return {f"{name}.lengths": lengths(column)} | pack_column(column.flatten(), f"{name}.each")
+        return {f"{name}.lengths": list_lengths(column)} | pack_column(
+            column.flatten(), f"{name}.each"
+        )
     if column.type == TEXT:
         sizes = pc.binary_length(column).fill_null(0).to_numpy()
         all_cells = lists_of(column.fill_null(""), np.array([len(column)]))
@@ -37,7 +40,7 @@ def unpack_column(arrays: Mapping[str, NDArray[Any]], name: str, kind: pa.DataTy
     elif kind == TEXT:
         data = arrays[f"{name}.utf8"]
         sizes = _run_lengths(arrays, name, data.shape)
-        offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+        offsets = starts_of(sizes)
         filled = np.packbits(sizes > 0, bitorder="little")
         column = pa.Array.from_buffers(
             TEXT, len(sizes), [pa.py_buffer(part) for part in (filled, offsets, data)]

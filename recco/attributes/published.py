@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recco.attributes.conversion import lists_of
 from recco.attributes.kinds import kind_of
+from recco.attributes.list_columns import lists_of
 from recco.attributes.raw_tables import RawTable
 from recco.tables.cells import TEXT, as_flags
 

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from recco.attributes.conversion import convert, lists_of
+from recco.attributes.conversion import convert
 from recco.attributes.kinds import kind_of
+from recco.attributes.list_columns import lists_of
 from recco.compute.arrays import Ints
 from recco.errors import ReccoError
-from recco.messages import shown
 from recco.tables.cells import TEXT, as_column, plain
+from recco.tables.columns import Columns
+from recco.tables.frames import named_columns
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 5_000
@@ -51,8 +53,10 @@ class RawTable:
     def origin(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.lines[row]}"
 
-    def label(self, place: int) -> str:
-        return f"column {shown(self.headers[place]) if self.headers[place] else place + 1}"
+    @property
+    def heading(self) -> Columns:
+        """The columns, for messages and options to name."""
+        return Columns(self.headers, [], len(self.headers))
 
 
 def check_limit(name: str, size: int, limit: int, unit: str) -> None:
@@ -69,20 +73,16 @@ def from_frame(frame: Any, noun: str) -> RawTable:
         frame = pd.DataFrame(list(frame), dtype=object)
     if isinstance(frame, pd.Series):
         frame = frame.to_frame()
+    pairs: list[tuple[Any, Any]] | None
     if isinstance(frame, pd.DataFrame):
         pairs = [*_index_columns(frame), *frame.items()]
-    elif isinstance(frame, Mapping):
-        pairs = list(frame.items())
-    elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
-        table = pa.table(frame)
-        pairs = list(zip(table.column_names, table.columns, strict=True))
-    else:
+    elif (pairs := named_columns(frame)) is None:
         raise ReccoError(
             f"The {noun}s' attributes must be a frame or a file, not {type(frame).__name__}."
         )
     check_limit(name, len(pairs), MAX_COLUMNS, "columns")
-    lengths = {len(c) if isinstance(c, Sized) and not isinstance(c, str) else -1 for _, c in pairs}
-    if len(lengths) != 1:
+    heights = {len(c) if isinstance(c, Sized) and not isinstance(c, str) else -1 for _, c in pairs}
+    if len(heights) != 1:
         raise ReccoError(f"{name} must have columns, all of one length.")
     check_limit(name, len(pairs[0][1]), MAX_ROWS, "rows")
     columns = [_as_arrow(column) for _, column in pairs]

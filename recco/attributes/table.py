@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from recco.attributes.conditions import meets
-from recco.attributes.conversion import TYPES, Kind, convert, lengths
+from recco.attributes.conversion import TYPES, Kind, convert
 from recco.attributes.kinds import MANY_VALUES, MOST, SAMPLE_CELLS, TITLE
+from recco.attributes.list_columns import list_lengths
 from recco.attributes.packing import Arrays, pack_column, unpack_column, unpacking
 from recco.attributes.terms import incidence, whole
 from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.errors import ReccoError, warn
-from recco.messages import shown
+from recco.messages import counted, shown
 from recco.tables.cells import TEXT, as_flags
 from recco.tables.header_words import name_key
 from recco.tables.ids import Ids
@@ -66,8 +67,7 @@ class Attributes:
         return len(self.ids)
 
     def __repr__(self) -> str:
-        rows = f"{len(self):,} {self.noun}{'s' * (len(self) != 1)}"
-        return f"Attributes({rows}; {self.describe_kinds()})"
+        return f"Attributes({counted(len(self), self.noun)}; {self.describe_kinds()})"
 
     def describe_kinds(self) -> str:
         """Such as "price: number, genres: tags", for the first few columns."""
@@ -150,10 +150,8 @@ class Attributes:
             raise ReccoError(f"{shown(name)} holds vectors, which do not form groups.")
         holds, distinct = incidence(self.columns[name])
         if distinct.type == TEXT:
-            holds = (
-                holds
-                @ incidence(pa.array([whole(c) for c in distinct.to_pylist()], TYPES["tags"]))[0]
-            )
+            spellings = pa.array([whole(value) for value in distinct.to_pylist()], TYPES["tags"])
+            holds = holds @ incidence(spellings)[0]  # Red and red are one group
         holds.data[:] = 1
         return holds
 
@@ -170,17 +168,14 @@ class Attributes:
     def updated(self, newer: Attributes) -> Attributes:
         """These rows and those of `newer`, whose cells win. A column that it lacks is unchanged."""
         ids, places = self.ids.extended(newer.ids, self.noun)
-        if (
-            len(ids) > len(self)
-            and self.kinds
-            and newer.kinds
-            and self.kinds.keys().isdisjoint(newer.kinds)
-        ):
+        shares_no_column = self.kinds and newer.kinds and self.kinds.keys().isdisjoint(newer.kinds)
+        if shares_no_column and len(ids) > len(self):
             warn(
                 f"The new {self.noun}s have none of the known columns ({self.describe_kinds()}), "
                 "so their attributes cannot inform a prediction. Head the columns alike."
             )
-        kinds, columns = self.kinds | newer.kinds | self.kinds, {}
+        kinds = self.kinds | {name: k for name, k in newer.kinds.items() if name not in self.kinds}
+        columns = {}
         for name, kind in kinds.items():
             rows, parts = np.full(len(ids), UNKNOWN), []
             if name in self.columns:
@@ -230,7 +225,7 @@ class Attributes:
 
 
 def _refuse_other_length(name: str, vectors: list[pa.Array]) -> None:
-    old, new = (lengths(part).max(initial=0) for part in (vectors[0], vectors[-1]))
+    old, new = (list_lengths(part).max(initial=0) for part in (vectors[0], vectors[-1]))
     if 0 != old != new != 0:
         raise ReccoError(
             f"The new vectors in {shown(name)} have {new:,} numbers, and the known ones {old:,}. "

@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from recco.attributes.list_columns import is_list, list_lengths
+from recco.compute.ragged import starts_of
 from recco.tables.cells import TEXT
 
 Analyzer = Callable[[str], list[str]]
 
-BATCH_ROWS = 50_000
+ROWS_AT_ONCE = 50_000
 """Rows whose words are split at once, which bounds the temporaries."""
 
 UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
@@ -60,8 +62,8 @@ def term_batches(
 
     Arrow cuts cells into tokens, so that `analyze` sees each distinct token of a batch only once.
     """
-    for start in range(0, len(column), BATCH_ROWS):
-        cells = column.slice(start, BATCH_ROWS)
+    for start in range(0, len(column), ROWS_AT_ONCE):
+        cells = column.slice(start, ROWS_AT_ONCE)
         has_token, tokens = incidence(
             pc.utf8_split_whitespace(cells) if analyze is words else cells
         )
@@ -74,12 +76,12 @@ def term_batches(
 
 def incidence(column: pa.Array) -> tuple[sparse.csr_array, pa.Array]:
     """How often each row holds each distinct value, and those values. A row may be a list."""
-    if isinstance(column, pa.ListArray | pa.LargeListArray):
-        counts, values = pc.list_value_length(column).fill_null(0).to_numpy(), column.flatten()
+    if is_list(column):
+        counts, values = list_lengths(column), column.flatten()
     else:
         counts, values = column.is_valid().to_numpy(zero_copy_only=False), column.drop_null()
     encoded = values.dictionary_encode()
-    starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+    starts = starts_of(counts).astype(np.int32)
     entries = (np.ones(len(values), np.float32), encoded.indices.to_numpy().copy(), starts)
     matrix = sparse.csr_array(entries, shape=(len(column), len(encoded.dictionary)))
     return matrix, encoded.dictionary

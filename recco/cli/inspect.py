@@ -9,10 +9,10 @@ from recco.cli.reading import (
     RatingsArgument,
     Reading,
     UserTable,
-    left_out,
     reads_ratings,
 )
 from recco.io import account
+from recco.messages import counted
 
 if TYPE_CHECKING:
     from recco.ratings import Attributes, Encoding, Ids, Ratings
@@ -31,7 +31,7 @@ def inspect(
     reading: Reading,
 ) -> None:
     """Show what a rating log and its attributes hold, and how they were read."""
-    log = reading.with_tables(reading.quietly(ratings), users, items)
+    log = reading.quietly(ratings, users=users, items=items)
     tables = {
         "user": _summarise_table(log.user_attributes, log.user_encoding, log.user_ids),
         "item": _summarise_table(log.item_attributes, log.item_encoding, log.item_ids),
@@ -81,11 +81,11 @@ def _print_attributes(noun: str, table: dict[str, Any]) -> None:
         counts = (f"{column[f'n_{what}']:,}" for what in ("filled", "unreadable", "features"))
         return [column["column"], column["kind"], *counts, example]
 
-    rows, n_rated = account.counted(table["n_rows"], "row"), table["n_joined"] + table["n_missing"]
+    rows, n_rated = counted(table["n_rows"], "row"), table["n_joined"] + table["n_missing"]
     print_line()
     print_line(f"{'File':<9}{table['file']}: {rows}; {account.file_format(table)}")
     print_line(
-        f"{'Joined':<9}{table['n_joined']:,} of the log's {account.counted(n_rated, noun)}, by "
+        f"{'Joined':<9}{table['n_joined']:,} of the log's {counted(n_rated, noun)}, by "
         f"column {table['id_column']}; {table['n_unrated']:,} more have no rating"
     )
     print_line()
@@ -121,6 +121,7 @@ def _summarise(log: "Ratings") -> dict[str, Any]:
         else _time_range(log.times, not intake.order_only or bool(intake.time_doubt)),
         "has_dates": log.has_dates,
         "time_doubt": intake.time_doubt,
+        "n_bad_times": intake.n_bad_times,
         **intake.source,
     }
 
@@ -138,12 +139,12 @@ def _time_range(times: Any, are_dates: bool) -> list[str]:
 def _describe(log: "Ratings", summary: dict[str, Any]) -> list[tuple[str, str]]:
     lines = []
     for facts in summary["files"]:
-        size = account.counted(facts["n_rows"], "row")
+        size = counted(facts["n_rows"], "row")
         if "n_lines" in facts:
-            size += f" in {account.counted(facts['n_lines'], 'line')}"
+            size += f" in {counted(facts['n_lines'], 'line')}"
         lines.append(("File", f"{facts['file']}: {size}; {account.file_format(facts)}"))
         lines.append(("Columns", account.column_roles(facts)))
-    skipped = [*account.skipped_lines(summary["files"]), *left_out(log.intake)]
+    skipped = [*account.skipped_lines(summary["files"]), *account.left_out(log.intake)]
     mean, density = summary["mean"], summary["density"]
     lines += [
         ("Skipped", ", ".join(skipped) or "nothing"),

@@ -1,9 +1,9 @@
-"""The options of every command that reads a table, and the note on how it was read."""
+"""The options of every command that reads a table."""
 
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,13 +11,14 @@ import typer
 
 from recco.cli.console import note
 from recco.io import account
+from recco.io.account import left_out as left_out
+from recco.messages import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from recco.io.matrices import Matrix
-    from recco.ratings import Attributes, Ids, Ratings
-    from recco.ratings.intake import Intake
+    from recco.ratings import Ratings
 
 Command = Callable[..., None]
 Paths = Path | Sequence[Path]
@@ -104,10 +105,19 @@ class Reading:
     def pair_options(self) -> dict[str, Any]:
         return self._options(_PAIR_OPTIONS)
 
-    def quietly(self, paths: Paths, lone_user: str | None = None) -> "Ratings":
+    def quietly(
+        self,
+        paths: Paths,
+        lone_user: str | None = None,
+        *,
+        users: Path | None = None,
+        items: Path | None = None,
+    ) -> "Ratings":
         from recco.io.logs import read_ratings
 
-        return read_ratings(paths, lone_user=lone_user, **self.log_options)
+        return read_ratings(
+            paths, users=users, items=items, lone_user=lone_user, **self.log_options
+        )
 
     def ratings(
         self,
@@ -118,35 +128,22 @@ class Reading:
         items: Path | None = None,
     ) -> "Ratings":
         """Read a log and its tables of attributes, and say on standard error how."""
-        ratings = self.quietly(paths, lone_user)
-        what = (
-            f"{account.counted(len(ratings), 'rating')} ({ratings.scale}) by "
-            f"{account.counted(ratings.n_users, 'user')} "
-            f"of {account.counted(ratings.n_items, 'item')}"
-        )
-        intake = ratings.intake
-        is_order = intake.order_only and not intake.time_doubt
-        _note(what, intake.source["files"], left_out(intake), is_order)
-        ratings = self.with_tables(ratings, users, items)
-        for attributes, rated in tables_of(ratings):
-            note_attributes(attributes, rated)
+        ratings = self.quietly(paths, lone_user, users=users, items=items)
+        note(account.log_read(ratings))
+        for attributes, rated in (
+            (ratings.user_attributes, ratings.user_ids),
+            (ratings.item_attributes, ratings.item_ids),
+        ):
+            if attributes is not None:
+                note(account.attributes_read(attributes, rated))
         return ratings
-
-    def with_tables(self, ratings: "Ratings", users: Path | None, items: Path | None) -> "Ratings":
-        from recco.attributes.files import read_raw_table
-
-        tables = (
-            path and replace(read_raw_table(path, noun), dates=self.dates)
-            for noun, path in (("user", users), ("item", items))
-        )
-        return ratings.with_attributes(*tables)
 
     def pairs(self, paths: Paths) -> "pd.DataFrame":
         """Read the pairs to predict, and say on standard error how."""
         from recco.io.logs import read_pairs
 
         pairs = read_pairs(paths, **self.pair_options)
-        _note(account.counted(len(pairs), "pair"), pairs.attrs["files"])
+        note(account.files_read(counted(len(pairs), "pair"), pairs.attrs["files"]))
         return pairs
 
     def matrix(self, path: Path) -> "Matrix":
@@ -155,50 +152,12 @@ class Reading:
 
         matrix = read_matrix(path, **self._options(_MATRIX_OPTIONS))
         if matrix.grid:
-            _note("a {:,} x {:,} matrix".format(*matrix.values.shape), [matrix.grid.table.facts])
+            what = "a {:,} x {:,} matrix".format(*matrix.values.shape)
+            note(account.files_read(what, [matrix.grid.table.facts]))
         return matrix
 
     def _options(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
-
-
-def tables_of(ratings: "Ratings") -> list[tuple["Attributes", "Ids"]]:
-    """Each table of attributes, with the ids on its side that have ratings."""
-    sides = (ratings.user_attributes, ratings.user_ids), (ratings.item_attributes, ratings.item_ids)
-    return [(attributes, rated) for attributes, rated in sides if attributes is not None]
-
-
-def note_attributes(attributes: "Attributes", rated: "Ids") -> None:
-    """Say on standard error how a table was read, and how many of its ids are among `rated`."""
-    noun, n_joined = attributes.noun, attributes.count_among(rated)
-    note(
-        f"Read {account.counted(len(attributes), noun)} from {attributes.source['file']} "
-        f"({attributes.describe_kinds()}): {n_joined:,} of the {len(rated):,} that have ratings, "
-        f"and {len(attributes) - n_joined:,} more."
-    )
-
-
-def left_out(intake: "Intake") -> list[str]:
-    """The rows that gave no rating, in words."""
-    phrases = [
-        (intake.n_blank, account.counted(intake.n_blank, "blank rating")),
-        (intake.n_zero_weight, f"{account.counted(intake.n_zero_weight, 'row')} of weight 0"),
-        (intake.n_duplicates, f"{account.counted(intake.n_duplicates, 'duplicate')} of a pair"),
-    ]
-    return [phrase for count, phrase in phrases if count]
-
-
-def _note(
-    what: str, files: Sequence[account.Facts], rows: Sequence[str] = (), is_order: bool = False
-) -> None:
-    phrases = (say(facts) for facts in files for say in (account.file_format, account.column_roles))
-    how = "; ".join(dict.fromkeys(phrases))
-    skipped = ", ".join([*account.skipped_lines(files), *rows])
-    note(
-        f"Read {what} from {account.file_names(files)} ({how})."
-        + (f" Skipped {skipped}." if skipped else "")
-        + (" Its times are no dates, and give only an order." if is_order else "")
-    )
 
 
 def reads_ratings(command: Command) -> Command:

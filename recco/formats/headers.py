@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from recco.errors import ReccoError
-from recco.formats.layout import Cells
+from recco.formats.layout import Fields
 from recco.messages import shown
 from recco.tables.cells import is_blank
 from recco.tables.header_words import name_key, names_rows, role_of
@@ -20,19 +20,19 @@ _DIGITS = re.compile("[0-9]+")
 _BAD_RATING = re.compile(r"(?i)\s*(-?[0-9*#]|-?inf\b|(zero|one|two|three|four|five|ten)\b)")
 
 
-def words_above_numbers(first: Cells, below: Sequence[Cells]) -> bool:
+def words_above_numbers(first: Fields, below: Sequence[Fields]) -> bool:
     """Whether some column holds numbers, but for a word in the first row."""
     return any(
         is_word(cell) and _mostly(is_number, below, n) for n, cell in enumerate(first[:1000])
     )
 
 
-def _mostly(is_kind: Callable[[str], bool], rows: Sequence[Cells], place: int) -> bool:
+def _mostly(is_kind: Callable[[str], bool], rows: Sequence[Fields], place: int) -> bool:
     column = [row[place] for row in rows if place < len(row) and not is_blank(row[place])]
     return 2 * sum(map(is_kind, column)) > len(column)
 
 
-def is_header_of_records(first: Cells, below: Sequence[Cells]) -> bool:
+def is_header_of_records(first: Fields, below: Sequence[Fields]) -> bool:
     """For logs and pairs. A first row with one bad number must not pass for a header."""
     if _counts_columns(first, below):
         raise _undecided(first)
@@ -53,7 +53,7 @@ def is_header_of_records(first: Cells, below: Sequence[Cells]) -> bool:
     return bool(is_named) or words_above_numbers(first, below) or _words_above_codes(first, below)
 
 
-def _rates_in_words(first: Cells, below: Sequence[Cells]) -> bool:
+def _rates_in_words(first: Fields, below: Sequence[Fields]) -> bool:
     """Whether the first row has a rating such as `up`. `liked` heads a column, unless it recurs."""
     columns = (
         (first[n], {row[n] for row in below if row[n:]}) for n in range(2, min(len(first), 10))
@@ -64,24 +64,24 @@ def _rates_in_words(first: Cells, below: Sequence[Cells]) -> bool:
     )
 
 
-def _recurs(first: Cells, below: Sequence[Cells]) -> bool:
+def _recurs(first: Fields, below: Sequence[Fields]) -> bool:
     """Whether a cell comes again in its column, digits aside, as ids do and names do not."""
     pairs = (pair for row in below for pair in zip(first[:100], row, strict=False))
     return any(a.strip() and _DIGITS.sub("0", a) == _DIGITS.sub("0", b) for a, b in pairs)
 
 
-def _words_above_codes(first: Cells, below: Sequence[Cells]) -> bool:
+def _words_above_codes(first: Fields, below: Sequence[Fields]) -> bool:
     """Whether all the ids hold digits, as `u17` does, and the two above them hold none."""
     are_codes = all(_DIGITS.search(cell) for row in below for cell in row[:2])
     return len(below) > 1 and are_codes and not _DIGITS.search("".join(first[:2]))
 
 
-def _counts_columns(first: Cells, below: Sequence[Cells]) -> bool:
+def _counts_columns(first: Fields, below: Sequence[Fields]) -> bool:
     """Whether the row is 0, 1, 2 and so on, which pandas writes above columns without names."""
     return len(first) > 2 and bool(below) and all(cell == str(n) for n, cell in enumerate(first))
 
 
-def _undecided(first: Cells) -> ReccoError:
+def _undecided(first: Fields) -> ReccoError:
     return ReccoError(
         f"the first row, {shown(','.join(first[:8]))}, may be a header or data. "
         "Pass --header or --no-header (header=True or False in Python)."
@@ -93,7 +93,7 @@ def is_corner(cell: str) -> bool:
     return names_rows(cell) or name_key(cell) == "name" or role_of(cell) in ("user", "item")
 
 
-def is_header_of_grid(first: Cells, below: Sequence[Cells]) -> bool:
+def is_header_of_grid(first: Fields, below: Sequence[Fields]) -> bool:
     """For wide tables, whose columns may be named by numbers."""
     # A column of text, such as labels, starts with a word whether it has a header or not.
     texts = [n for n in (1, len(first) - 1) if n > 0 and _mostly(is_word, below, n)]
@@ -105,7 +105,7 @@ def is_header_of_grid(first: Cells, below: Sequence[Cells]) -> bool:
     return bool(below) and any(map(is_number, first[1:])) and _numbers_columns(first, below)
 
 
-def _numbers_columns(first: Cells, below: Sequence[Cells]) -> bool:
+def _numbers_columns(first: Fields, below: Sequence[Fields]) -> bool:
     """Whether a first row of numbers holds the columns' ids."""
     corner, *cells = (cell.strip() for cell in first)
     if len(set(cells)) < len(cells) or not all(re.fullmatch("[0-9]{1,30}", c) for c in cells):

@@ -12,7 +12,8 @@ from recco.tables.columns import SAMPLE_ROWS, Columns
 from recco.tables.header_words import role_of
 from recco.tables.numbers import is_number, is_word
 
-Cells = Sequence[str]
+Fields = Sequence[str]
+"""One row, as text."""
 
 MAX_TITLE_ROWS = 50
 
@@ -22,7 +23,7 @@ class Expectation:
     """What a reader expects of its tables."""
 
     min_width: int
-    is_header: Callable[[Cells, Sequence[Cells]], bool]
+    is_header: Callable[[Fields, Sequence[Fields]], bool]
     """Judges the first row, given some of those below it."""
     member: str | None = None
     """The usual name of such a file in an archive of several, as a pattern."""
@@ -88,7 +89,7 @@ def usual(lengths: Sequence[int]) -> int:
     return max((count, length) for length, count in Counter(lengths).items())[1]
 
 
-def named_header(rows: Sequence[Cells]) -> int | None:
+def named_header(rows: Sequence[Fields]) -> int | None:
     """The first row that names two roles, such as user and item, and holds no number."""
     for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
         row = row[:100]
@@ -100,7 +101,7 @@ def named_header(rows: Sequence[Cells]) -> int | None:
     return None
 
 
-def _title_rows(rows: Sequence[Cells], width: int) -> int:
+def _title_rows(rows: Sequence[Fields], width: int) -> int:
     """The number of rows ahead of the first that could be a header or data."""
     fullest = max(map(extent, rows))
     for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
@@ -113,7 +114,7 @@ def _title_rows(rows: Sequence[Cells], width: int) -> int:
     return 0
 
 
-def _groups_columns(rows: Sequence[Cells]) -> bool:
+def _groups_columns(rows: Sequence[Fields]) -> bool:
     """Whether the first row has a few words that span the columns which the second names."""
     if len(rows) < 3 or any(map(is_number, [*rows[0], *rows[1]])):
         return False
@@ -122,7 +123,7 @@ def _groups_columns(rows: Sequence[Cells]) -> bool:
     )
 
 
-def _lacks_corner(rows: Sequence[Cells], width: int) -> bool:
+def _lacks_corner(rows: Sequence[Fields], width: int) -> bool:
     first, names = rows[0], [row[0] for row in rows[1:]]
     if len(first) != width - 1 or len(first) < 2 or _is_remark(first) or role_of(first[0]):
         return False
@@ -130,7 +131,7 @@ def _lacks_corner(rows: Sequence[Cells], width: int) -> bool:
     return is_full and len(set(names)) == len(names)
 
 
-def _is_remark(row: Cells, is_apart: bool = False) -> bool:
+def _is_remark(row: Fields, is_apart: bool = False) -> bool:
     """A spreadsheet pads a title with empty cells. That is plain only above an empty line."""
     n_cells = extent(row) if is_apart else len(row)
     return row[0].startswith(("#", "%")) or (n_cells == 1 and not is_number(row[0]))

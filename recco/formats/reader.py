@@ -82,7 +82,7 @@ def read_table(
 
 def _text_table(source: Source, expected: Expectation, dialect: Dialect) -> Table:
     facts: dict[str, Any] = {"n_empty_lines": 0}
-    rest = text_blocks(source, dialect.encoding, facts)
+    rest = text_blocks(source, dialect, facts)
     blocks = chain([first := next(rest, "")], rest)
     if _JSON.match(first[:4096]):
         return json_table(source.name, blocks, expected, first.lstrip().startswith("["), facts)

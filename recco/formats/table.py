@@ -25,6 +25,8 @@ class Dialect:
     header: bool | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    legacy_encoding: str | None = None
+    """The encoding of the file if it is not Unicode, as when that of its log was named."""
 
 
 @dataclass(eq=False)

@@ -1,14 +1,11 @@
 """Reading a table of attributes, with options."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from recco.attributes.conversion import Kind
-from recco.attributes.files import read_raw_table as read_raw_table
+from recco.attributes.files import raw_table
 from recco.attributes.joining import as_attributes
-from recco.attributes.raw_tables import from_frame
 from recco.attributes.table import Attributes
 from recco.errors import check_choice
 from recco.tables.dates import DATE_ORDERS
@@ -40,6 +37,11 @@ def read_attributes(
     **dialect
         `separator`, `header`, `encoding` and `sheet`, as for `read_ratings`.
 
+    Returns
+    -------
+    Attributes
+        To pass as `users=` or `items=`. Its `describe()` shows how each column was read.
+
     Examples
     --------
     >>> read_attributes({"user": [1, 2], "job": [7, 12]}, "user", kinds={"job": "category"})
@@ -47,9 +49,8 @@ def read_attributes(
     """
     check_choice("side", side, ("user", "item"))
     check_choice("dates", dates, (None, *DATE_ORDERS))
-    is_file = isinstance(source, str | os.PathLike)
-    table = read_raw_table(source, side, **dialect) if is_file else from_frame(source, side)
-    attributes = as_attributes(replace(table, dates=dates), side, id_column=id_column, kinds=kinds)
+    table = raw_table(source, side, dates, **dialect)
+    attributes = as_attributes(table, side, id_column=id_column, kinds=kinds)
     for name in kinds or ():
         check_choice("A column in kinds", name, attributes.kinds)
     return attributes

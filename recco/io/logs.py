@@ -1,11 +1,13 @@
 """Rating logs, and the pairs to predict."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Unpack
 
 import pandas as pd
 
+from recco.attributes.files import raw_table
+from recco.attributes.table import Attributes
 from recco.errors import ReccoError
 from recco.formats.headers import is_header_of_records
 from recco.formats.layout import Expectation
@@ -18,7 +20,7 @@ from recco.ratings import Ratings
 from recco.ratings.evidence import Guesses
 from recco.ratings.intake import Collector, Rules
 from recco.ratings.queries import query_frame
-from recco.ratings.roles import ROLES, Choice, Roles, find_log, find_query
+from recco.ratings.roles import ROLES, Choice, Choices, Roles, find_log, find_query
 from recco.tables.cells import Batch
 from recco.tables.columns import Columns
 from recco.tables.header_words import role_of
@@ -61,13 +63,20 @@ def read_ratings(
     lone_user : str, optional
         The user of a file that has only items and ratings.
     separator, encoding : str, optional
-        How a text file is written, such as ";" and "cp1250".
+        How a text file is written, such as ";" and "cp1250". The encoding also holds for `users`
+        and `items`, unless they are in Unicode.
     header : bool, optional
         Whether the table has a header.
     sheet : str or int, optional
         A workbook's sheet, by name or by number from 1.
-    **rules
-        `scale`, `missing`, `duplicates` and `dates`, as for `Ratings.from_frame`.
+    scale : tuple, str or Scale, optional
+        (low, high) or (low, high, step). A rating off it is refused. By default the data shows it.
+    missing : float or list of float, optional
+        Codes for "not rated", such as 99.
+    duplicates : {"latest", "mean", "sum", "refuse"}, default="latest"
+        What a pair that is rated twice gets.
+    dates : {"day-first", "month-first"}, optional
+        For dates such as 01/02/2024, where no other date settles it.
 
     Returns
     -------
@@ -76,10 +85,12 @@ def read_ratings(
 
     Examples
     --------
-    >>> path = getfixture("tmp_path") / "ratings.csv"
-    >>> _ = path.write_text("customer;film;stars\\nann;Heat;4,5\\nbo;Heat;2\\n")
-    >>> read_ratings(path)
-    Ratings(2 ratings, 2 users, 1 items, 2 to 4.5, 2 levels)
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "ratings.csv")
+    ...     _ = path.write_text("customer;film;stars\\nann;Heat;4,5\\nbo;Heat;2\\n")
+    ...     read_ratings(path)
+    Ratings(2 ratings, 2 users, 1 item, 2 to 4.5, 2 levels)
     """
     choices = (user_column, item_column, rating_column, weight_column, time_column)
     chosen = dict(zip(ROLES, choices, strict=True))
@@ -97,7 +108,12 @@ def read_ratings(
     name = files[0]["file"] if len(files) == 1 else f"The log in {len(files):,} files"
     ratings = Ratings(**collector.finish(name, {"files": files}))
     ratings.intake.warn()
-    return ratings.with_attributes(users, items)
+    tables = {
+        noun: raw_table(source, noun, rules.get("dates"), legacy_encoding=encoding)
+        for noun, source in (("user", users), ("item", items))
+        if source is not None and not isinstance(source, Attributes)
+    }
+    return ratings.with_attributes(tables.get("user", users), tables.get("item", items))
 
 
 def read_pairs(
@@ -129,7 +145,7 @@ def read_pairs(
 
 
 def log_batches(
-    table: Table, chosen: Mapping[str, Choice], lone_user: str | None = None
+    table: Table, chosen: Choices, lone_user: str | None = None
 ) -> Iterator[tuple[Batch, Roles]]:
     """The columns of a log that have a role. Dask's workers read their parts with this too."""
     if not any(chosen.values()) and eachmovie.holds_votes(table.columns):
@@ -145,7 +161,7 @@ def log_batches(
 
 
 def pair_batches(
-    table: Table, chosen: Mapping[str, Choice], header: bool | None
+    table: Table, chosen: Choices, header: bool | None
 ) -> Iterator[tuple[Batch, Roles]]:
     with table.naming_errors():
         roles = find_query(table.columns, chosen, table.origin)

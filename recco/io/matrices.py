@@ -21,8 +21,8 @@ from recco.formats.sources import open_source
 from recco.formats.table import Dialect
 from recco.io.arrays import read_arrays
 from recco.io.grids import GRID, Grid, read_grid
-from recco.io.lists import LABELS, as_labels, as_names, is_list
-from recco.io.lists import read_labels as read_labels
+from recco.io.labels import LABELS, as_labels, as_names, is_vector
+from recco.io.labels import read_labels as read_labels
 from recco.io.output import (
     atomic_path,
     csv_lines,
@@ -87,7 +87,7 @@ def _among_arrays(arrays: dict[str, Any], name: str) -> Matrix:
         return {key: array for key, array in among.items() if re.fullmatch(pattern, name_key(key))}
 
     def listed(pattern: str, length: int) -> list[str] | None:
-        fitting = [a for a in named(pattern, arrays).values() if is_list(a) and a.size == length]
+        fitting = [a for a in named(pattern, arrays).values() if is_vector(a) and a.size == length]
         return as_names(fitting[0]) if fitting else None
 
     matrices = {

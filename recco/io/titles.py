@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from recco.attributes.conversion import convert, split_header
-from recco.attributes.files import read_raw_table
-from recco.attributes.joining import find_key, row_ids, warn_of_better_key
+from recco.attributes.files import raw_table
+from recco.attributes.keys import find_key, row_ids, warn_of_better_key
 from recco.attributes.kinds import TITLE, kind_of
 from recco.attributes.raw_tables import RawTable
 from recco.errors import ReccoError, warn
@@ -36,6 +36,11 @@ def read_titles(path: PathLike, *, known: Ids | None = None, **dialect: Any) -> 
     **dialect
         `separator`, `header`, `encoding` and `sheet`, as for `read_ratings`.
 
+    Returns
+    -------
+    DataFrame
+        The columns item, title and tags, in the order of the file.
+
     Examples
     --------
     >>> import pathlib, tempfile
@@ -45,7 +50,7 @@ def read_titles(path: PathLike, *, known: Ids | None = None, **dialect: Any) -> 
     ...     read_titles(path).to_numpy().tolist()
     [['1', 'Heat (1995)', ('Action', 'Crime')]]
     """
-    table = read_raw_table(path, "item", **dialect)
+    table = raw_table(path, "item", **dialect)
     key = find_key(table, "item", known)
     title_place, tag_places = _find_title_and_tags(table, key)
     ids, positions = row_ids(table, key, "item")
@@ -79,10 +84,7 @@ def _find_title_and_tags(table: RawTable, key: int) -> tuple[int, list[int]]:
     for place in keys:
         if place not in tags and kind_of("", table.columns[place], "item") != "number":
             return place, tags
-    labels = ", ".join(
-        table.label(n).removeprefix("column ") for n in range(len(table.headers))[:12]
-    )
     raise ReccoError(
-        f"{table.name} needs a column of item ids and one of titles, and has {labels}. "
-        "Head them item and title."
+        f"{table.name} needs a column of item ids and one of titles, and has "
+        f"{table.heading.listing()}. Head them item and title."
     )

@@ -1,6 +1,6 @@
 """Ratings in a wide table, with a row a user and a column an item."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -10,13 +10,13 @@ import pyarrow as pa
 from recco.compute.arrays import Floats
 from recco.errors import ReccoError
 from recco.formats.headers import is_header_of_grid
-from recco.formats.layout import Cells, Expectation
+from recco.formats.layout import Expectation, Fields
 from recco.formats.table import Table
 from recco.io.grids import Grid, read_grid
 from recco.messages import option
 from recco.ratings.intake import Collector
 from recco.ratings.matrix import rated_cells, refuse_other_scale
-from recco.ratings.roles import Choice, Roles
+from recco.ratings.roles import Choices, Roles
 from recco.tables.cells import Batch, in_batches, plain
 from recco.tables.columns import Columns
 from recco.tables.header_words import role_of
@@ -24,7 +24,7 @@ from recco.tables.numbers import is_word
 from recco.tables.words import in_digits, is_rating
 
 
-def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
+def _is_header(first: Fields, below: Sequence[Fields]) -> bool:
     """A film may be called Up, so the first row's words are ratings only if all of them are."""
     is_data = not any(map(is_word, in_digits(first[1:])))
     return is_header_of_grid(in_digits(first) if is_data else first, [*map(in_digits, below)])
@@ -33,9 +33,7 @@ def _is_header(first: Cells, below: Sequence[Cells]) -> bool:
 WIDE = Expectation(2, _is_header, has_row_names=True)
 
 
-def add_wide(
-    table: Table, collector: Collector, chosen: Mapping[str, Choice], n_before: int
-) -> None:
+def add_wide(table: Table, collector: Collector, chosen: Choices, n_before: int) -> None:
     """Users without ids are numbered by row, on from `n_before`; items by column, from 1."""
     with table.naming_errors():
         has_names = _has_row_names(table.columns, chosen)
@@ -88,7 +86,7 @@ def _words_as_ratings(columns: Columns) -> Columns | None:
     return replace(columns, sample=[[both[n in worded] for n, both in row] for row in rows])
 
 
-def _has_row_names(columns: Columns, chosen: Mapping[str, Choice]) -> bool | None:
+def _has_row_names(columns: Columns, chosen: Choices) -> bool | None:
     for role, choice in chosen.items():
         if role != "user" and choice not in (None, "none"):
             raise ReccoError(f"A wide table has no {role} column. Drop {option(f'{role}_column')}.")

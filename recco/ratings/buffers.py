@@ -13,7 +13,7 @@ from recco.compute.arrays import UNKNOWN, Bools, Ints
 from recco.errors import ReccoError
 from recco.ratings.roles import Roles
 from recco.tables.cells import BATCH_ROWS, TEXT, Batch, as_texts, pieces
-from recco.tables.ids import Ids, id_text
+from recco.tables.ids import Ids, blank_id, id_text
 
 
 class Buffer:
@@ -102,10 +102,7 @@ class IdBuffer:
         for piece in pieces(positions):
             piece[:] = renumbered[piece]
         if UNKNOWN in renumbered:
-            raise ReccoError(
-                f"{self._places.of(int(positions.argmin()))}: the {self._role} column is blank. "
-                "Fill in the id, or delete the row."
-            )
+            raise blank_id(self._places.of(int(positions.argmin())), self._role)
         if self._known.type == TEXT:
             ids.refuse_mangled(self._role)
         ids.integers = keeps_integers and self._known.type != TEXT

@@ -18,7 +18,7 @@ from recco.compute.covariates import Covariates
 from recco.compute.ragged import find
 from recco.compute.triples import Triples, is_sorted
 from recco.errors import ReccoError
-from recco.messages import option
+from recco.messages import counted, option
 from recco.ratings.evidence import Guesses
 from recco.ratings.intake import Collector, Intake, Rules, missing_values
 from recco.ratings.matrix import (
@@ -94,6 +94,21 @@ class Ratings:
     ) -> Ratings:
         """From one entry a rating.
 
+        Parameters
+        ----------
+        users, items : array-like of shape (n_ratings,)
+            Ids: text or whole numbers.
+        values : array-like of shape (n_ratings,)
+            The ratings. Blank ones are skipped.
+        weights : array-like of shape (n_ratings,), optional
+            How much each rating counts. One of weight 0 is dropped.
+        times : array-like of shape (n_ratings,), optional
+            Dates, Unix times, or numbers that give only an order.
+        **rules
+            `scale`, `missing`, `duplicates` and `dates`, as `recco.read_ratings` describes them.
+
+        Examples
+        --------
         >>> Ratings.from_arrays(["ann", "bo", "ann"], [7, 7, 7.0], [1, None, 4.5]).to_frame()
           user item  rating
         0  ann    7     4.5
@@ -116,13 +131,26 @@ class Ratings:
         time_column: Choice = None,
         **rules: Unpack[Rules],
     ) -> Ratings:
-        """From a pandas, Polars or Arrow frame with a row a rating, or from a list of such rows."""
+        """From a pandas, Polars or Arrow frame with a row a rating, or from a list of such rows.
+
+        Parameters
+        ----------
+        frame : frame, dict of columns, or rows
+            Columns are found by name. Without names they are user, item and rating.
+        user_column, item_column, rating_column, weight_column, time_column : str or int, optional
+            A column's name, or its number from 1. "none" switches off the weight or the time.
+        **rules
+            `scale`, `missing`, `duplicates` and `dates`, as `recco.read_ratings` describes them.
+
+        Examples
+        --------
+        >>> Ratings.from_frame({"stars": [5, 3], "movie": ["Heat", "Up"], "userId": [90, 90]})
+        Ratings(2 ratings, 1 user, 2 items, 3 to 5, 2 levels)
+        """
         columns, data = frame_columns(frame)
         choices = (user_column, item_column, rating_column, weight_column, time_column)
         roles = find_log(columns, dict(zip(ROLES, choices, strict=True)))
-        if not columns.names or all(
-            map(str.isdecimal, columns.names)
-        ):  # the caller chose the order
+        if all(map(str.isdecimal, columns.names or ())):  # the caller chose the order
             roles = replace(roles, guesses=Guesses())
         return cls._collect({role: data[n] for role, n in roles.places.items()}, rules, roles=roles)
 
@@ -137,10 +165,25 @@ class Ratings:
         item_ids: Any = None,
         **rules: Unpack[Rules],
     ) -> Ratings:
-        """From a users x items array, frame or SciPy matrix. `mask` is true at the ratings.
+        """From a users x items matrix.
 
-        NaN is missing. In a sparse matrix an absent cell is missing, and a stored 0 is a rating.
-        Ids are a frame's index and columns, or else positions from 0.
+        Parameters
+        ----------
+        matrix : array, frame or SciPy matrix of shape (n_users, n_items)
+            NaN is missing. So is a cell that a sparse matrix lacks, but not a stored 0.
+        mask : matrix of the same shape, optional
+            True at the ratings.
+        weights : matrix of the same shape, optional
+            How much each rating counts.
+        user_ids, item_ids : array-like, optional
+            By default a frame's index and columns, or else positions from 0.
+        **rules
+            `scale`, `missing`, `duplicates` and `dates`, as `recco.read_ratings` describes them.
+
+        Examples
+        --------
+        >>> Ratings.from_matrix([[5, np.nan], [3, 4]], item_ids=["Heat", "Up"])
+        Ratings(3 ratings, 2 users, 2 items, 3 to 5, 3 levels)
         """
         matrix, own_users, own_items = named_matrix(matrix)
         matrix = as_matrix(matrix, "ratings")
@@ -165,8 +208,8 @@ class Ratings:
         """`data` has a column for each role. Errors name `rows`, or else the entry's position."""
         columns = {role: as_column(column) for role, column in data.items()}
         if len({len(column) for column in columns.values()}) > 1:
-            lengths = ", ".join(f"{len(column):,} {role}s" for role, column in columns.items())
-            raise ReccoError(f"Each rating needs one of each, but there are {lengths}.")
+            found = ", ".join(f"{len(column):,} {role}s" for role, column in columns.items())
+            raise ReccoError(f"Each rating needs one of each, but there are {found}.")
         collector, labels = Collector(**rules), {role: f"the {role}" for role in columns}
         roles = replace(roles, labels=labels) if roles else Roles(labels)
         for batch in in_batches(list(columns.values())):
@@ -180,10 +223,8 @@ class Ratings:
         return len(self.values)
 
     def __repr__(self) -> str:
-        return (
-            f"Ratings({len(self):,} ratings, {self.n_users:,} users, {self.n_items:,} items, "
-            f"{self.scale})"
-        )
+        sizes = {"rating": len(self), "user": self.n_users, "item": self.n_items}
+        return f"Ratings({', '.join(counted(n, noun) for noun, n in sizes.items())}, {self.scale})"
 
     @property
     def n_users(self) -> int:
@@ -314,6 +355,17 @@ class Ratings:
         """Some of the ratings, as if the others had never been read: their ids go too.
 
         The tables of attributes stay whole.
+
+        Parameters
+        ----------
+        keep : ndarray of bool or of int
+            A mask over the ratings, or their positions.
+
+        Examples
+        --------
+        >>> ratings = Ratings.from_arrays(["ann", "ann", "bo"], ["x", "y", "x"], [5, 3, 4])
+        >>> ratings.subset(ratings.values > 3)
+        Ratings(2 ratings, 2 users, 1 item, 4 to 5, 2 levels)
         """
         user_ids, users = _drop_unused(self.user_ids, self.users[keep])
         item_ids, items = _drop_unused(self.item_ids, self.items[keep])
@@ -334,7 +386,12 @@ class Ratings:
         user_ids, users = _drop_unused(self.user_ids, cells.rows)
         item_ids, items = _drop_unused(self.item_ids, cells.columns)
         return Ratings(
-            *(user_ids, item_ids, users, items, cells.values, cells.weights),
+            user_ids=user_ids,
+            item_ids=item_ids,
+            users=users,
+            items=items,
+            values=cells.values,
+            weights=cells.weights,
             times=None if cells.times is None else from_days(cells.times),
             declared_scale=self.scale,
             intake=Intake(order_only=self.intake.order_only),

@@ -34,6 +34,8 @@ from recco.tables.numbers import as_number, is_number
 
 Choice = str | int | None
 """A column's name, or its number from 1. "none" switches off a column that would be found."""
+Choices = Mapping[str, Choice]
+"""The options that name columns, by role."""
 
 ROLES = ("user", "item", "rating", "weight", "time")
 MAX_LOG_COLUMNS = 5000
@@ -73,8 +75,8 @@ def find_pair(columns: Columns) -> list[int]:
     return list(find_query(columns, {}).places.values())[:2]
 
 
-def find_query(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row") -> Roles:
-    """Find the user and the item, and the time if there is one. `chosen` has options by role."""
+def find_query(columns: Columns, chosen: Choices, origin: str = "Row") -> Roles:
+    """Find the user and the item, and the time if there is one."""
     found, free = _by_choice_and_name(columns, chosen, ROLES[:2])
     by_position = "item" not in found
     _place_ids(columns, found, free)
@@ -83,7 +85,7 @@ def find_query(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Ro
     return Roles(_labels(columns, places), origin, places, time_doubt=doubt)
 
 
-def find_log(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row") -> Roles:
+def find_log(columns: Columns, chosen: Choices, origin: str = "Row") -> Roles:
     """Find the user, the item and the rating, and the weight and the time if there are any."""
     found, free = _by_choice_and_name(columns, chosen, ROLES)
     named = set(found)
@@ -100,26 +102,40 @@ def find_log(columns: Columns, chosen: Mapping[str, Choice], origin: str = "Row"
         raise _several(columns, "user", [found["user"], found["item"], *spare])
     times, doubt = _place_time(columns, found, chosen, "item" not in named)
     places = {role: found[role] for role in ROLES[:4] if role in found} | times
+    if "time" in times and not chosen.get("time") and (created := _creation(columns, places)):
+        places["created"] = created[0]
+    guesses = _guesses(columns, places, named, free, chosen)
+    return Roles(_labels(columns, places), origin, places, guesses, doubt)
+
+
+def _creation(columns: Columns, places: dict[str, int]) -> list[int]:
+    """Where the time is that of an update, the columns that say when the rating was made."""
+    if not columns.named([UPDATED], [places["time"]]):
+        return []
+    unused = (place for place in range(columns.width) if place not in places.values())
+    return [place for place in columns.named([CREATED], unused) if columns.holds_times(place)]
+
+
+def _guesses(
+    columns: Columns, places: dict[str, int], named: set[str], free: list[int], chosen: Choices
+) -> Guesses:
+    """What is left for the whole log to confirm. `named` are the roles that had a name."""
+    labels, rating = _labels(columns, places), places["rating"]
+    has_own_name = "rating" in named and chosen.get("rating") is None
+    rivals = _rivals(columns, places, free) if has_own_name else []
+    is_count, is_measure = (columns.named([words], [rating]) for words in (COUNTS, MEASURES))
     two_dates = None
-    if "time" in times and not chosen.get("time") and columns.named([UPDATED], [times["time"]]):
-        unused = (n for n in range(columns.width) if n not in places.values())
-        if created := [*filter(columns.holds_times, columns.named([CREATED], unused))]:
-            places["created"] = created[0]
-            two_dates = str(_several(columns, "time", [created[0], times["time"]]))
-    labels = _labels(columns, places)
-    is_named = "rating" in named and chosen.get("rating") is None
-    rivals = _rivals(columns, found, free) if is_named else []
-    is_count, is_measure = (columns.named([n], [found["rating"]]) for n in (COUNTS, MEASURES))
-    guesses = Guesses(
+    if "created" in places:
+        two_dates = str(_several(columns, "time", [places["created"], places["time"]]))
+    return Guesses(
         rating=None if "rating" in named else labels["rating"],
         needs_scale=not (is_count or is_measure),
-        rivals=columns.listing([found["rating"], *rivals]) if rivals else None,
-        user=labels.get("user") if columns.names and "user" not in named else None,
+        rivals=columns.listing([rating, *rivals]) if rivals else None,
+        user=labels["user"] if columns.names and "user" not in named else None,
         weight=labels.get("weight") if chosen.get("weight") is None else None,
         two_dates=two_dates,
         zero=not is_count,
     )
-    return Roles(labels, origin, places, guesses, doubt)
 
 
 def _labels(columns: Columns, places: dict[str, int]) -> dict[str, str]:
@@ -127,7 +143,7 @@ def _labels(columns: Columns, places: dict[str, int]) -> dict[str, str]:
 
 
 def _place_time(
-    columns: Columns, found: dict[str, int], chosen: Mapping[str, Choice], by_position: bool
+    columns: Columns, found: dict[str, int], chosen: Choices, by_position: bool
 ) -> tuple[dict[str, int], str | None]:
     """The column of times and those of their other parts; or why no one column can be taken."""
     free = [place for place in range(columns.width) if place not in found.values()]
@@ -142,9 +158,14 @@ def _place_time(
         return {}, str(_several(columns, "time", times))
     if not times:
         return {}, None
-    date, parts = times[0], {part: columns.named([part], free) for part in ("year", "month")}
+    return _with_other_parts(columns, times[0], free), None
+
+
+def _with_other_parts(columns: Columns, date: int, free: list[int]) -> dict[str, int]:
+    """A day may have its year and month in other columns, and a date its clock in the next."""
+    parts = {part: columns.named([part], free) for part in ("year", "month")}
     if columns.named(["day"], [date]) and all(parts.values()) and columns.holds_numbers(date):
-        return {"time": date} | {part: places[0] for part, places in parts.items()}, None
+        return {"time": date} | {part: places[0] for part, places in parts.items()}
     clocks = columns.cells(date + 1) if date + 1 in free else []
     has_clock = (
         clocks
@@ -152,11 +173,11 @@ def _place_time(
         and not (columns.holds_numbers(date) or ":" in "".join(columns.cells(date)))
         and (not columns.names or role_of(columns.names[date + 1]) == "time")
     )
-    return {"time": date} | ({"clock": date + 1} if has_clock else {}), None
+    return {"time": date} | ({"clock": date + 1} if has_clock else {})
 
 
 def _by_choice_and_name(
-    columns: Columns, chosen: Mapping[str, Choice], needed: Sequence[str]
+    columns: Columns, chosen: Choices, needed: Sequence[str]
 ) -> tuple[dict[str, int], list[int]]:
     if columns.width > MAX_LOG_COLUMNS:
         raise ReccoError(
@@ -201,9 +222,7 @@ def _place_ids(columns: Columns, found: dict[str, int], free: list[int]) -> None
     found.update(zip(lacking, free, strict=False))
 
 
-def _place_rating(
-    columns: Columns, found: dict[str, int], free: list[int], chosen: Mapping[str, Choice]
-) -> int:
+def _place_rating(columns: Columns, found: dict[str, int], free: list[int], chosen: Choices) -> int:
     numeric = [place for place in free if columns.holds_ratings(place)]
     places = [n for n in numeric if not columns.named([NOT_RATINGS, AVERAGES], [n])]
     if not places:

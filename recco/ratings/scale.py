@@ -10,11 +10,14 @@ import numpy as np
 
 from recco.compute.arrays import Bools, Floats, Ints
 from recco.errors import ReccoError
+from recco.messages import counted
 
 FEW_LEVELS = 20
 """So few distinct values are levels even if none repeats."""
 MAX_LEVELS = 128
 """Room for whole points from 0 to 100."""
+SORTED_IN_CACHE = 1 << 16
+"""Values whose distinct ones are found at once: few enough to sort in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,8 @@ class Scale:
     def infer(cls, values: Floats) -> Scale:
         """Discrete when there are few distinct values, or a moderate number that repeat."""
         distinct = np.empty(0)
-        for start in range(0, len(values), 1 << 16):  # small pieces sort in the cache
-            distinct = np.union1d(distinct, np.unique(values[start : start + (1 << 16)]))
+        for start in range(0, len(values), SORTED_IN_CACHE):
+            distinct = np.union1d(distinct, np.unique(values[start : start + SORTED_IN_CACHE]))
             if len(distinct) > MAX_LEVELS:
                 return cls(float(values.min()), float(values.max()))
         discrete = len(distinct) <= max(FEW_LEVELS, min(MAX_LEVELS, len(values) // 2))
@@ -102,8 +105,7 @@ class Scale:
         return np.asarray(self.levels)[self.nearest_level(values)]
 
     def __str__(self) -> str:
-        n_levels = len(self.levels or ())
-        kind = f"{n_levels} level{'s' * (n_levels > 1)}" if n_levels else "continuous"
+        kind = counted(len(self.levels), "level") if self.levels else "continuous"
         return f"{self.low:g} to {self.high:g}, {kind}"
 
 

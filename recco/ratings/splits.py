@@ -27,12 +27,6 @@ def k_folds(ratings: Ratings, n_folds: int, seed: Seed = 0) -> Iterator[Split]:
     return (_split(ratings, folds == fold) for fold in range(n_folds))
 
 
-def by_time(ratings: Ratings, test_share: float) -> Split:
-    """Test on the latest ratings. Those of one instant stay on one side."""
-    times = ratings.ordered_times()
-    return _split(ratings, times >= start_of_latest(times, test_share))
-
-
 def start_of_latest(times: Times, share: float) -> np.datetime64:
     """The instant from which on lies a share of `times` as near as may be to `share`."""
     share = _check_share("ratings to test on", share)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from recco.compute.arrays import Bools, Ints
@@ -96,4 +97,15 @@ def as_texts(column: pa.Array) -> list[str]:
 
 
 def as_flags(flags: pa.Array) -> Bools:
+    """Arrow's booleans as NumPy's. A null is false."""
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def matching(texts: pa.Array, pattern: str) -> Bools:
+    """Which cells hold a match of a regular expression. A null holds none."""
+    return as_flags(pc.match_substring_regex(texts, pattern))
+
+
+def are_blank(texts: pa.Array) -> Bools:
+    """Which of some trimmed cells are `is_blank`."""
+    return as_flags(pc.is_in(pc.utf8_lower(texts), pa.array(BLANKS, TEXT)))

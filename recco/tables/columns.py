@@ -45,6 +45,10 @@ class Columns:
         """The sampled cells of a column, less the blank ones."""
         return [row[place].strip() for row in self.sample if not is_blank(row[place])]
 
+    def filled(self) -> list[int]:
+        """The columns with anything in their first rows; or the first, if there are none."""
+        return [n for n in range(self.width) if any(row[n].strip() for row in self.sample)] or [0]
+
     def holds_numbers(self, place: int) -> bool:
         cells = self.cells(place)
         return 2 * sum(map(is_number, cells)) > len(cells)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recco.compute.arrays import Bools
-from recco.tables.cells import BLANKS, TEXT, as_flags
+from recco.tables.cells import TEXT, are_blank, as_flags
 from recco.tables.numbers import as_number, is_number
 from recco.tables.times import EPOCH, TIME, Times, as_seconds
 
@@ -97,7 +97,7 @@ def read_times(column: pa.Array, order: str | None) -> ParsedTimes:
     typed = _as_numbers_or_iso(column) if column.type == TEXT else column
     if typed is None:
         texts = pc.utf8_trim_whitespace(column.fill_null(""))
-        filled = ~as_flags(pc.is_in(pc.utf8_lower(texts), pa.array(BLANKS, TEXT)))
+        filled = ~are_blank(texts)
         with_points = pc.replace_substring_regex(texts, r"^(\d+),(\d+)$", r"\1.\2")
         texts = pc.if_else(filled, with_points, None)
         if (typed := _as_numbers_or_iso(texts)) is None:

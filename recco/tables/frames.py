@@ -26,15 +26,8 @@ def frame_columns(frame: Any) -> tuple[Columns, list[Any]]:
         indexed = any(role_of(name) and name not in frame for name in frame.index.names if name)
         frame = frame.reset_index(drop=not indexed, allow_duplicates=True)
         names, data = list(frame.columns), [column for _, column in frame.items()]
-    elif isinstance(frame, Mapping):
-        names, data = list(frame), [as_column(column) for column in frame.values()]
-    elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
-        if isinstance(frame.schema, Mapping):  # Polars, whose 128-bit integers Arrow lacks
-            frame = frame.cast(
-                {name: str for name, kind in frame.schema.items() if "Int128" in str(kind)}
-            )
-        table = pa.table(frame)
-        names, data = table.column_names, table.columns
+    elif (named := named_columns(frame)) is not None:
+        names, data = [name for name, _ in named], [as_column(column) for _, column in named]
     else:
         frame = list(frame) if isinstance(frame, Iterator) else frame
         rows = frame if isinstance(frame, np.ndarray) else np.array(frame, dtype=object)
@@ -50,3 +43,16 @@ def frame_columns(frame: Any) -> tuple[Columns, list[Any]]:
     if len(data) == 1:
         raise ReccoError("There is only one column, and users and items need one each.")
     return Columns.of([str(name) for name in names] or None, data), data
+
+
+def named_columns(frame: Any) -> list[tuple[Any, Any]] | None:
+    """The (name, column) pairs of a dict, or of a Polars or Arrow frame; None for anything else."""
+    if isinstance(frame, Mapping):
+        return list(frame.items())
+    if not (hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns")):
+        return None
+    if isinstance(getattr(frame, "schema", None), Mapping):  # Polars
+        too_wide = [name for name, dtype in frame.schema.items() if "Int128" in str(dtype)]
+        frame = frame.cast(dict.fromkeys(too_wide, str))  # Arrow has no such integers
+    table = pa.table(frame)
+    return list(zip(table.column_names, table.columns, strict=True))

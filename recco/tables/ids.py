@@ -163,6 +163,10 @@ def id_text(value: Any) -> str:
     return unicodedata.normalize("NFC", text.strip()).replace("\0", r"\x00")
 
 
+def blank_id(place: str, noun: str) -> ReccoError:
+    return ReccoError(f"{place}: the {noun} column is blank. Fill in the id, or delete the row.")
+
+
 def _are_integers(values: Iterable[Any]) -> bool:
     """Whether there are ids, all whole numbers. pandas makes floats of those beside a blank."""
     found = False

@@ -9,12 +9,11 @@ import pyarrow.compute as pc
 
 from recco.compute.arrays import Bools, Floats
 from recco.messages import shown
-from recco.tables.cells import BLANKS, TEXT, BadCell, as_flags, is_blank
+from recco.tables.cells import TEXT, BadCell, are_blank, as_flags, is_blank, matching
 
 MAX_MAGNITUDE = 1e15
 """Squares of larger numbers overflow the single precision that some engines work in."""
 
-_NUMERIC_KINDS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
 _NUMBER = r"^[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]+)?$"
 _THOUSANDS_OR_DECIMAL = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
@@ -33,8 +32,30 @@ def is_word(cell: str) -> bool:
 
 
 def folded(cell: str) -> str:
-    """What `_parsed` does to a whole column: full-width digits and a true minus become ASCII."""
+    """Trimmed and in lower case, with full-width digits and a true minus as ASCII."""
     return unicodedata.normalize("NFKC", cell).strip().lower().replace("\u2212", "-")
+
+
+def folded_column(texts: pa.Array) -> pa.Array:
+    """Each cell `folded`."""
+    texts = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(texts, "NFKC")))
+    return pc.replace_substring(texts, "\u2212", "-")
+
+
+def is_numeric(column: pa.Array) -> bool:
+    """Whether a column is stored as numbers. Durations count."""
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration)
+    return any(test(column.type) for test in tests)
+
+
+def as_floats(column: pa.Array) -> Floats:
+    """A column that `is_numeric`, with NaN for null and durations in seconds."""
+    if pa.types.is_duration(column.type):
+        return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+    if column.type == pa.float32() or pa.types.is_decimal(column.type):
+        encoded = column.dictionary_encode()  # by way of text, so that 0.1 stays 0.1
+        column = encoded.dictionary.cast(TEXT).cast(pa.float64()).take(encoded.indices)
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
 def numbers(column: pa.Array) -> Floats:
@@ -43,14 +64,12 @@ def numbers(column: pa.Array) -> Floats:
     >>> numbers(pa.array(["4,5", " 2 ", "NA", "1e1"], TEXT))
     array([ 4.5,  2. ,  nan, 10. ])
     """
-    if column.type == pa.float32() or pa.types.is_decimal(column.type):
-        encoded = column.dictionary_encode()  # by way of text, so that 0.1 stays 0.1
-        exact = encoded.dictionary.cast(TEXT).cast(pa.float64()).take(encoded.indices)
-        values = exact.to_numpy(zero_copy_only=False)
-    elif column.type == TEXT:
+    if column.type == TEXT:
         values = _parsed(column.fill_null(""))
-    elif any(is_kind(column.type) for is_kind in _NUMERIC_KINDS):
-        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    elif column.type == pa.bool_() or (
+        is_numeric(column) and not pa.types.is_duration(column.type)
+    ):
+        values = as_floats(column)
     else:
         raise BadCell(0, f"the column holds {column.type}, not numbers.")
     if (too_large := np.abs(values) > MAX_MAGNITUDE).any():
@@ -66,12 +85,11 @@ def numbers(column: pa.Array) -> Floats:
 def _parsed(column: pa.Array) -> Floats:
     encoded = column.dictionary_encode()
     codes = encoded.indices.to_numpy()
-    texts = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFKC")))
-    texts = pc.replace_substring(texts, "\u2212", "-")
-    is_numeric = as_flags(pc.match_substring_regex(texts, _NUMBER))
-    with_points = pc.replace_substring(texts.filter(is_numeric), ",", ".")
+    texts = folded_column(encoded.dictionary)
+    are_numbers = matching(texts, _NUMBER)
+    with_points = pc.replace_substring(texts.filter(are_numbers), ",", ".")
     values = np.full(len(texts), np.nan)
-    values[is_numeric] = with_points.cast(pa.float64()).to_numpy()
+    values[are_numbers] = with_points.cast(pa.float64()).to_numpy()
 
     def refuse(bad: Bools, problem: str) -> None:
         if bad.any():
@@ -79,7 +97,7 @@ def _parsed(column: pa.Array) -> Floats:
             raise BadCell(index, f"{shown(column[index].as_py())} {problem}")
 
     refuse(
-        ~is_numeric & ~as_flags(pc.is_in(texts, pa.array(BLANKS, TEXT))),
+        ~are_numbers & ~are_blank(texts),
         "is not a finite number. Correct it, or leave it empty.",
     )
     refuse(
@@ -92,7 +110,7 @@ def _parsed(column: pa.Array) -> Floats:
 
 def _may_mark_thousands(texts: pa.Array, values: Floats) -> Bools:
     """Find numbers such as 1,234 and 1.234 where their neighbours leave the meaning open."""
-    doubtful = as_flags(pc.match_substring_regex(texts, _THOUSANDS_OR_DECIMAL))
+    doubtful = matching(texts, _THOUSANDS_OR_DECIMAL)
     comma, point = (as_flags(pc.match_substring(texts, mark)) for mark in ",.")
     if (comma & ~doubtful).any():
         return doubtful & point

@@ -2,6 +2,7 @@
 
 import io
 import struct
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from openpyxl.styles import Font
 from pyarrow import fs
 from scipy import io as scipy_io
 
-from recco import ReccoError, read_ratings, read_titles
+from recco import ReccoError, ReccoWarning, read_ratings, read_titles
 from recco.formats import paths
 from recco.io.lists import read_id_filter, read_ids
 from recco.io.matrices import read_matrix
@@ -126,6 +127,22 @@ def test_workbooks_with_long_ids_far_formatting_and_formulas(file):
 def test_titles_in_other_alphabets(file, encoding, titles):
     text = "item,title\n" + "".join(f"{n},{title}\n" for n, title in enumerate(titles))
     assert read_titles(file(text.encode(encoding))).title.tolist() == titles
+
+
+@pytest.mark.parametrize(("encoding", "title"), [("cp1250", "Pelíšky, Hoří"), ("cp949", "기생충")])
+def test_a_guessed_encoding_is_shown_and_the_logs_holds_for_its_tables(
+    file, tmp_path, encoding, title
+):
+    text, catalogue = f"item;title\n1;{title}\n", tmp_path / "items.csv"
+    catalogue.write_bytes(text.encode(encoding))
+    with pytest.warns(ReccoWarning, match="not UTF-8, and was read as .*--encoding") as said:
+        misread = read_titles(catalogue).title[0]
+    assert misread.split()[-1] in str(said[0].message)
+    for content in (text.encode(encoding), text.encode()):
+        catalogue.write_bytes(content)
+        with warnings.catch_warnings(action="error"):
+            ratings = read_ratings(file("a,1,4\nb,1,2\n"), items=catalogue, encoding=encoding)
+        assert ratings.item_attributes.titles(["1"]) == [title]
 
 
 def test_quotes_may_be_escaped_with_backslashes(file):

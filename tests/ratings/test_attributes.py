@@ -320,3 +320,18 @@ def test_any_cells_give_finite_features_or_our_own_error(cells, kind):
         items.describe()
         matrix = Encoding.fit(items, items.ids).transform(items, items.ids).matrix
         assert np.isfinite(matrix.data).all()
+
+
+@pytest.mark.parametrize(
+    ("known", "cell", "value"),
+    [
+        (["12,50 €", "1.299,00 €"], "1.234 €", 1234),
+        (["$12.50", "$1,299.00"], "$1,234", 1234),
+        (["0,125 kg", "2,5 kg"], "1,234 kg", 1.234),
+        (["7.1", "6.25"], "7.123", 7.123),
+    ],
+)
+def test_a_new_row_has_the_decimal_mark_that_suits_the_known_values(known, cell, value):
+    old = read_attributes({"item": ["a", "b"], "size": known}, "item")
+    new = as_attributes({"item": ["c"], "size": [cell]}, "item", like=old)
+    assert new.table["size"].tolist() == [value]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from recco import ReccoError, read_attributes
-from recco.attributes import encoding, terms
+from recco.attributes import encoders, terms
 from recco.ratings import Encoding
 
 
@@ -21,7 +21,7 @@ def features(items, new=None):
 
 
 def test_terms_are_shared_over_the_root_of_their_number(monkeypatch):
-    monkeypatch.setattr(terms, "BATCH_ROWS", 2)
+    monkeypatch.setattr(terms, "ROWS_AT_ONCE", 2)
     items = table(title=["Léon's War, war", "Peace", "LEONS dog", "war!", None])
     both = {"title: leons": 0.5**0.5, "title: war": 0.5**0.5}
     assert features(items) == [both, {}, {"title: leons": 1}, {"title: war": 1}, {}]
@@ -45,7 +45,7 @@ def test_only_rated_ids_shape_the_encoding_and_a_stranger_is_zeros():
 
 
 def test_the_commonest_terms_are_kept(monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_TERMS", 1)
+    monkeypatch.setattr(encoders, "MAX_TERMS", 1)
     items = table(colour=["blue"] * 2 + ["red"] * 3)
     assert Encoding.fit(items, items.ids).feature_names == ["colour: red"]
 
@@ -79,7 +79,7 @@ def test_vectors_keep_their_distances_at_a_bounded_width():
     items = table(look=vectors)
     scores = Encoding.fit(items, items.ids).transform(items, items.ids).matrix.toarray()
     centred = (vectors - vectors.mean(axis=0)) / vectors.var(axis=0, ddof=1).sum() ** 0.5
-    assert scores.shape == (60, encoding.MAX_COMPONENTS)
+    assert scores.shape == (60, encoders.MAX_COMPONENTS)
     np.testing.assert_allclose(scores @ scores.T, centred @ centred.T, atol=1e-4)
 
 

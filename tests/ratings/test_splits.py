@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 
 from recco import Ratings, ReccoError
-from recco.ratings.splits import by_time, k_folds
+from recco.ratings.splits import k_folds, start_of_latest
 
 USERS, ITEMS = np.divmod(np.arange(23), 5)
 LOG = Ratings.from_arrays(USERS, ITEMS, np.arange(23), times=np.arange(23) // 4)
+
+
+def cut(ratings, share):
+    return start_of_latest(ratings.ordered_times(), share)
 
 
 def held_out(ratings, seed):
@@ -23,10 +27,8 @@ def test_folds_depend_on_the_seed_and_not_on_the_order_of_rows():
     assert held_out(LOG, 0) == held_out(LOG.subset(np.arange(23)[::-1]), 0) != held_out(LOG, 1)
 
 
-def test_by_time_tests_the_latest_and_hides_them_from_training():
-    train, test = by_time(LOG, 0.25)
-    assert test.values.tolist() == list(range(16, 23))  # a whole instant, though 6 would be 25%
-    assert (train.n_users, train.scale.high) == (4, 15)
+def test_a_cut_by_time_keeps_each_instant_on_one_side():
+    assert LOG.values[LOG.times >= cut(LOG, 0.25)].tolist() == list(range(16, 23))  # 6 would be 25%
 
 
 @pytest.mark.parametrize(
@@ -34,11 +36,11 @@ def test_by_time_tests_the_latest_and_hides_them_from_training():
     [
         (lambda: k_folds(LOG, 1), "at least 2"),
         (lambda: k_folds(LOG, 24), "too few"),
-        (lambda: by_time(LOG, 1), "between 0 and 1"),
-        (lambda: by_time(LOG.subset(np.arange(4)), 0.5), "same time"),
-        (lambda: by_time(Ratings.from_arrays([1], [1], [1]), 0.5), "no times"),
+        (lambda: cut(LOG, 1), "between 0 and 1"),
+        (lambda: cut(LOG.subset(np.arange(4)), 0.5), "same time"),
+        (lambda: cut(Ratings.from_arrays([1], [1], [1]), 0.5), "no times"),
         (
-            lambda: by_time(Ratings.from_arrays([1, 2], [1, 1], [1, 1], times=[1, None]), 0.5),
+            lambda: cut(Ratings.from_arrays([1, 2], [1, 1], [1, 1], times=[1, None]), 0.5),
             "1 of",
         ),
     ],
