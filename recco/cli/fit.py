@@ -12,10 +12,10 @@ from recco.cli.reading import (
     RatingsArgument,
     Reading,
     UserTable,
-    left_out,
     reads_ratings,
 )
 from recco.cli.serving import note_saved
+from recco.io.account import left_out
 from recco.messages import counted
 from recco.predictors.registry import DEFAULT_MODEL, MODELS, make_predictor
 

@@ -11,7 +11,6 @@ import typer
 
 from recco.cli.console import note
 from recco.io import account
-from recco.io.account import left_out as left_out
 from recco.messages import counted
 
 if TYPE_CHECKING:

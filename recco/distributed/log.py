@@ -34,7 +34,7 @@ from recco.distributed.tasks import DaskShards, Task, fetch, keep, later, worker
 from recco.distributed.users import (
     Join,
     UserTable,
-    raw_table,
+    opened_table,
     refuse_two_spellings,
     with_user_table,
 )
@@ -114,7 +114,7 @@ class ShardedLog:
         log = source if isinstance(source, ShardedLog) else _read(source, options)
         if items is not None:
             table = items.compute() if hasattr(items, "to_delayed") else items
-            table = raw_table(table, "item", options.get("dates"))
+            table = opened_table(table, "item", options.get("dates"))
             log = replace(log, item_attributes=as_attributes(table, "item", log.item_ids))
         if users is not None:
             shards, table = with_user_table(log.shards, users, options.get("dates"))

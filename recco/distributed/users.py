@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recco.attributes.files import read_raw_table
+from recco.attributes.files import raw_table
 from recco.compute.covariates import Covariates
 from recco.distributed.pieces import shared_name
 from recco.distributed.shard import Shard, as_ids
@@ -67,7 +67,7 @@ def with_user_table(
         table = later(pd.concat, source.to_delayed())
     else:
         source = shared_name(source) if isinstance(source, str | os.PathLike) else source
-        table = later(partial(raw_table, source, "user", dates))
+        table = later(partial(opened_table, source, "user", dates))
     joined = later(_joined, table, [later(attrgetter("user_ids"), shard) for shard in shards])
     rows = [later(partial(_covariates_of, number), joined) for number in range(len(shards))]
     packed, report, *rows = keep([joined.packed, joined.report, *rows])
@@ -78,10 +78,10 @@ def with_user_table(
     return keep(shards, apart=True), UserTable(packed, join)
 
 
-def raw_table(source: Any, noun: str, dates: str | None) -> Any:
+def opened_table(source: Any, noun: str, dates: str | None) -> Any:
     """A table as `as_attributes` takes it. A file's dates are read in the order of the log's."""
     is_file = isinstance(source, str | os.PathLike)
-    return replace(read_raw_table(source, noun), dates=dates) if is_file else source
+    return raw_table(source, noun, dates) if is_file else source
 
 
 def _odd_ids(shard: Shard) -> pa.Array:

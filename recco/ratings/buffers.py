@@ -126,13 +126,6 @@ class IdBuffer:
         self._waiting, self._n_waiting = [], 0
 
 
-def encode_ids(column: pa.Array) -> tuple[Ids, Ints]:
-    """`Ids.encode` for one Arrow column."""
-    encoded = as_id_column(column, "id").dictionary_encode(null_encoding="encode")
-    ids, positions = Ids.encode(encoded.dictionary.to_numpy(zero_copy_only=False))
-    return ids, positions[encoded.indices.to_numpy()]
-
-
 def as_id_column(column: pa.Array, role: str) -> pa.Array:
     """Ids of any type as text. Those that are text already have yet to pass through `id_text`."""
     if isinstance(column.type, pa.BaseExtensionType):  # such as UUIDs

@@ -44,11 +44,13 @@ def query_frame(
     times = when.take(time_clues, day_numbers=False, keeps_strays=True)
     if times.doubt:
         pairs.attrs["time_doubt"] = times.doubt  # a model that uses times refuses them
-        warn(f"Times are left out. {times.doubt}")
     elif times.possible:
-        _warn_of_unreadable(times)
         are_counts = times.are_numbers and not times.are_dates
         pairs["time"] = as_seconds(times.possible[0]) if are_counts else times.possible[0]
+    if time_clues is None:  # or else whoever pooled them speaks for all the parts
+        if times.doubt:
+            warn(f"Times are left out. {times.doubt}")
+        warn_of_unreadable(len(times.bad_rows), times.first_bad)
     return pairs
 
 
@@ -72,7 +74,7 @@ def query_days(frame: Any, has_dates: bool) -> Floats | None:
             f"This model uses the pairs' times, and cannot read them. {doubt} "
             "Pairs without times are predicted at the end of the log."
         )
-    _warn_of_unreadable(times)
+    warn_of_unreadable(len(times.bad_rows), times.first_bad)
     return as_days(times.possible[0]) if times.possible else None
 
 
@@ -89,11 +91,12 @@ def _times_of(frame: Any, day_numbers: bool) -> Readings:
     return when.take(day_numbers=day_numbers, keeps_strays=True)
 
 
-def _warn_of_unreadable(times: Readings) -> None:
-    if times.first_bad:
+def warn_of_unreadable(n: int, first: str | None) -> None:
+    """Say that `n` pairs, if there are any, have a time such as `first` that cannot be read."""
+    if first:
         warn(
-            f"Ignored {counted(len(times.bad_rows), 'unreadable time')}, such as "
-            f"{times.first_bad}. Those pairs are predicted at the end of the log."
+            f"Ignored {counted(n, 'unreadable time')}, such as {first}. "
+            "Those pairs are predicted at the end of the log."
         )
 
 
