@@ -5,19 +5,23 @@ own time scale. It is observed, with noise, at the row's nodes: the distinct tic
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.kernels import inner_kernel, kernel
+from recco.layered.state_vectors import LENGTH, filled, read, roots, write
 
-N_SCALES = 4
-"""Enough for a burst of clicks, a sitting, a few days and a season."""
-N_STATES = 1 + N_SCALES
+N_STATES = LENGTH
 """The offset, then the processes."""
+N_SCALES = N_STATES - 1
+"""Four: enough for a burst of clicks, a sitting, a few days and a season."""
 
-_GAIN, _SIMULATED, _SPREAD, _DATA, _NOISE = range(5)  # what is kept of each node between passes
+# What is kept of each node between passes, as rows of states.
+_SPREAD, _SIMULATED, _GAIN, _DATA, _NOISE = range(5)
+_IDENTITY = np.eye(N_STATES)
 
 
 def decays(starts: Ints, ticks: Floats, time_scales: Floats) -> Floats:
@@ -44,11 +48,10 @@ def smooth_rows(
     draw of the posterior's noise. Returns (2, states): the prior energy of the smoothed real path,
     and of the simulated one. They agree, on average, at the variances of highest evidence.
     """
-    energies = np.zeros((2, N_STATES))
+    energies, covariance = np.zeros((2, N_STATES)), np.empty((N_STATES, N_STATES))
     memory = np.empty((np.diff(starts).max(initial=0), 5, N_STATES))
-    covariance, states = np.empty((N_STATES, N_STATES)), np.empty((3, N_STATES))
-    given = starts, left, np.sqrt(variances), observed, precisions
-    _smooth_rows(*given, expected, drawn, energies, memory, covariance, states, rng)
+    given = starts, left, np.sqrt([variances]), observed, precisions
+    _smooth_rows(*given, expected, drawn, energies, memory, covariance, rng)
     return energies
 
 
@@ -64,77 +67,108 @@ def _smooth_rows(
     energies: Floats,
     memory: Floats,
     covariance: Floats,
-    states: Floats,
     rng: Generator,
 ) -> None:
     for row in range(len(starts) - 1):
         first, stop = starts[row], starts[row + 1]
-        covariance[:], states[:] = 0, 0
-        for node in range(first, stop):
-            _filter(node, left, deviations, observed, precisions, covariance, states, rng,
-                    memory[node - first])  # fmt: skip
-        states[:] = 0
-        for node in range(stop - 1, first - 1, -1):
-            _smooth_back(node, left, states, memory[node - first])
-        states[:] = 0
-        for node in range(first, stop):
-            kept = memory[node - first]
-            for n in range(N_STATES):
-                for series in range(2):
-                    shock = kept[_SPREAD, n] * kept[_DATA + series, n]
-                    energies[series, n] += shock * shock
-                    states[series, n] = left[node, n] * states[series, n] + kept[_SPREAD, n] * shock
-                expected[node, n] = states[0, n]
-                drawn[node, n] = states[0, n] + kept[_SIMULATED, n] - states[1, n]
+        _draw_shocks(first, stop, left, deviations, memory, rng)
+        _filter(first, stop, left, observed, precisions, covariance, memory)
+        _smooth_back(first, stop, left, memory)
+        _smooth_forward(first, stop, left, memory, expected, drawn, energies)
+
+
+@inner_kernel
+def _draw_shocks(
+    first: int, stop: int, left: Floats, deviations: Floats, memory: Floats, rng: Generator
+) -> None:
+    """Draw in a pass of its own, since each call to `rng` spills every vector register."""
+    for node in range(first, stop):
+        kept, decay = memory[np.uint64(node - first)], read(left, node)
+        write(kept, _SPREAD, read(deviations, 0) * roots(filled(1) - decay * decay))
+        kept[_NOISE, 0] = rng.standard_normal()
+        for n in range(N_STATES):
+            kept[_SIMULATED, n] = rng.standard_normal() if kept[_SPREAD, n] > 0 else 0.0
 
 
 @inner_kernel
 def _filter(
-    node: int,
+    first: int,
+    stop: int,
     left: Floats,
-    deviations: Floats,
     observed: Floats,
     precisions: Floats,
     covariance: Floats,
-    states: Floats,
-    rng: Generator,
-    kept: Floats,
+    memory: Floats,
 ) -> None:
-    """One Kalman step. `states` holds the filtered real path, the simulated one, and its truth."""
-    variance = 1 / precisions[node]
-    surprise, simulated_surprise = observed[node], math.sqrt(variance) * rng.standard_normal()
-    for a in range(N_STATES):
-        spread = deviations[a] * math.sqrt(1 - left[node, a] ** 2)
-        for series in range(3):
-            states[series, a] *= left[node, a]
-        if spread > 0:
-            states[2, a] += spread * rng.standard_normal()
-        total = spread * spread
-        for b in range(N_STATES):
-            covariance[a, b] *= left[node, a] * left[node, b]
-            total += covariance[a, b]
-        covariance[a, a] += spread * spread
-        kept[_GAIN, a], kept[_SIMULATED, a], kept[_SPREAD, a] = total, states[2, a], spread
-        variance += total
-        surprise -= states[0, a]
-        simulated_surprise += states[2, a] - states[1, a]
-    for a in range(N_STATES):
-        for b in range(N_STATES):
-            covariance[a, b] -= kept[_GAIN, a] * kept[_GAIN, b] / variance
-    for a in range(N_STATES):
-        kept[_GAIN, a] /= variance
-        states[0, a] += kept[_GAIN, a] * surprise
-        states[1, a] += kept[_GAIN, a] * simulated_surprise
-    kept[_DATA, 0], kept[_NOISE, 0] = surprise / variance, simulated_surprise / variance
+    """The Kalman filter, on the real data and on data that it simulates from the shocks."""
+    real = simulated = truth = filled(0)
+    for n in range(N_STATES):
+        write(covariance, n, filled(0))
+    for node in range(first, stop):
+        kept, decay = memory[np.uint64(node - first)], read(left, node)
+        spread, noise_variance = read(kept, _SPREAD), 1 / precisions[node]
+        real, simulated = real * decay, simulated * decay
+        truth = truth * decay + spread * read(kept, _SIMULATED)
+
+        carried = filled(0)
+        for n in range(N_STATES):
+            carried = carried + read(covariance, n) * decay[n]
+        with_level = carried * decay + spread * spread  # each state's covariance with their sum
+        precision = 1 / (noise_variance + _total(with_level))
+        gain = with_level * precision
+        for n in range(N_STATES):
+            prior = read(covariance, n) * decay * decay[n] + read(_IDENTITY, n) * spread * spread
+            write(covariance, n, prior - gain * with_level[n])
+
+        surprise = observed[node] - _total(real)
+        simulated_surprise = math.sqrt(noise_variance) * kept[_NOISE, 0] + _total(truth - simulated)
+        real, simulated = real + gain * surprise, simulated + gain * simulated_surprise
+        write(kept, _GAIN, gain)
+        write(kept, _SIMULATED, truth)
+        kept[_DATA, 0], kept[_NOISE, 0] = surprise * precision, simulated_surprise * precision
 
 
 @inner_kernel
-def _smooth_back(node: int, left: Floats, pulls: Floats, kept: Floats) -> None:
+def _smooth_back(first: int, stop: int, left: Floats, memory: Floats) -> None:
     """Replace a node's surprises by how hard it and all later nodes pull on each state."""
-    for series in range(2):
-        own = kept[_DATA + series, 0]
-        for n in range(N_STATES):
-            own -= kept[_GAIN, n] * pulls[series, n]
-        for n in range(N_STATES):
-            kept[_DATA + series, n] = pulls[series, n] + own
-            pulls[series, n] = left[node, n] * kept[_DATA + series, n]
+    real = simulated = filled(0)
+    for node in range(stop - 1, first - 1, -1):
+        kept, decay = memory[np.uint64(node - first)], read(left, node)
+        gain = read(kept, _GAIN)
+        real = real + filled(kept[_DATA, 0] - _total(gain * real))
+        simulated = simulated + filled(kept[_NOISE, 0] - _total(gain * simulated))
+        write(kept, _DATA, real)
+        write(kept, _NOISE, simulated)
+        real, simulated = real * decay, simulated * decay
+
+
+@inner_kernel
+def _smooth_forward(
+    first: int,
+    stop: int,
+    left: Floats,
+    memory: Floats,
+    expected: Floats,
+    drawn: Floats,
+    energies: Floats,
+) -> None:
+    """Build both smoothed paths from the shocks that the pulls imply."""
+    real = simulated = filled(0)
+    for node in range(first, stop):
+        kept, decay = memory[np.uint64(node - first)], read(left, node)
+        spread = read(kept, _SPREAD)
+        shock, simulated_shock = spread * read(kept, _DATA), spread * read(kept, _NOISE)
+        write(energies, 0, read(energies, 0) + shock * shock)
+        write(energies, 1, read(energies, 1) + simulated_shock * simulated_shock)
+        real = real * decay + spread * shock
+        simulated = simulated * decay + spread * simulated_shock
+        write(expected, node, real)
+        write(drawn, node, real + read(kept, _SIMULATED) - simulated)
+
+
+@inner_kernel
+def _total(states: Any) -> float:
+    total = 0.0
+    for n in range(N_STATES):
+        total += states[n]
+    return total
