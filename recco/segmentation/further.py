@@ -21,7 +21,7 @@ from recco.segmentation.trust import Evidence
 
 @dataclass(frozen=True, eq=False)
 class FurtherTaste:
-    """Two camps of users and two sets of items, which the held-out ratings bear out."""
+    """Two clusters of users and two of items, which the held-out ratings bear out."""
 
     number: int
     """2 for the second taste; the main map shows the first."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -151,7 +152,16 @@ class SavedSegments:
         )
 
     def save(self, path: PathLike) -> None:
-        """Write one file, which `recco.load_segments` reads in this release and in later ones."""
+        """Write one file, which `recco.load_segments` reads in this release and in later ones.
+
+        Clusters that are not `reliable` never replace a file of reliable ones: one thin month
+        would lose their numbers and names for good.
+        """
+        if not self.reliable and _holds_reliable(path):
+            raise ReccoError(
+                f"{path} is kept as it was: held-out ratings bore out its clusters, and not these. "
+                "To save these, name another file."
+            )
         metadata = {
             "kind": KIND,
             "format": FORMAT,
@@ -222,6 +232,13 @@ def load_segments(path: PathLike) -> SavedSegments:
     except (ReccoError, KeyError, TypeError) as error:
         reason = error if isinstance(error, ReccoError) else "its description is incomplete"
         raise ReccoError(f"{path} is damaged: {reason}. Save it again.") from error
+
+
+def _holds_reliable(path: PathLike) -> bool:
+    try:
+        return Path(path).expanduser().is_file() and load_segments(path).reliable
+    except ReccoError:
+        return False
 
 
 def _checked(metadata: dict[str, Any], arrays: dict[str, Any]) -> SavedSegments:

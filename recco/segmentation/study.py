@@ -1,4 +1,4 @@
-"""A log cut in two: clusters from the larger part, and their trial on the rest."""
+"""A log cut in two: clusters from the training ratings, and their test on the held-out ones."""
 
 from __future__ import annotations
 

@@ -113,6 +113,7 @@ def test_ratings_on_another_scale_are_refused(march, n_users, convert):
             recco.segment(april, previous=march)
 
 
+@pytest.mark.filterwarnings("ignore:These clusters")
 def test_half_stars_and_one_heavy_listener_are_not_another_scale(march):
     april = month([0], seed=1, n_users=20)
     assert march.assign(april.assign(rating=april["rating"] - 0.5))["cluster"].notna().all()
@@ -186,6 +187,19 @@ def test_clusters_that_were_not_borne_out_warn_and_none_cannot_be_saved(march, t
         replace(march.without_users(), reliable=False).assign(month([0], seed=1, n_users=2))
     with pytest.raises(ReccoError, match="no clusters to keep"):
         recco.segment(month([0], seed=0, n_users=2)).save(tmp_path / "segments.recco")
+
+
+def test_a_month_without_structure_does_not_replace_good_clusters(path):
+    april, before = month([0, 1, 2], seed=1), path.read_bytes()
+    april["rating"] = np.random.default_rng(0).permutation(april["rating"])
+    result = recco.segment(april, previous=path)
+    with pytest.raises(ReccoError, match="is kept as it was"):
+        result.save(path)
+
+    assert path.read_bytes() == before
+    for _ in range(2):
+        result.save(path.with_name("other.recco"))
+    assert not recco.load_segments(path.with_name("other.recco")).reliable
 
 
 @pytest.mark.parametrize(
