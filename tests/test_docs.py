@@ -4,6 +4,7 @@ import pkgutil
 import re
 import shlex
 import sys
+from configparser import ConfigParser
 from importlib.util import find_spec
 from inspect import isfunction
 from pathlib import Path
@@ -71,6 +72,15 @@ def test_the_code_that_a_page_names_exists(page):
         assert (ROOT / path).exists(), path
     for module in re.findall(r"python -m ((?:evaluation|benchmarks)\.[a-z_0-9]+)", text):
         assert find_spec(module), module
+
+
+def test_the_architecture_follows_the_import_contract():
+    page = (ROOT / "docs" / "architecture.md").read_text().split("\n## ")[0]
+    rows = [set(re.findall(r"\w+", cell)) for cell in re.findall(r"^\| (`.*?) \|", page, re.M)]
+    contracts = ConfigParser()
+    contracts.read(ROOT / "setup.cfg")
+    layers = contracts["importlinter:contract:layers"]["layers"].strip().splitlines()
+    assert rows == [set(re.findall(r"\w+", layer)) for layer in layers]
 
 
 def test_the_readme_has_the_studies_figures():
