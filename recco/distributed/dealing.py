@@ -42,7 +42,7 @@ def deal(pieces: Sequence[Task], n_shards: int) -> list[Task]:
 
 def _samples(n_sampled: int, piece: Piece) -> list[_Sample]:
     samples, rng = [], np.random.default_rng(0)  # a piece that is lost must come back the same
-    for batch, roles in (pair for pair in piece.batches if len(pair[0])):
+    for batch, roles in piece.batches:
         size = min(len(batch), math.ceil(n_sampled * len(batch) / len(piece)))
         users = roles.cells(batch, "user").take(rng.choice(len(batch), size, replace=False))
         texts = as_id_column(users, "user").to_numpy(zero_copy_only=False)
@@ -63,7 +63,7 @@ def _first_users(n_shards: int, by_piece: list[list[_Sample]]) -> pa.Array:
 
 def _split(firsts: pa.Array, piece: Piece) -> dict[int, Piece]:
     shares: dict[int, Piece] = {}
-    for batch, roles in (pair for pair in piece.batches if len(pair[0])):
+    for batch, roles in piece.batches:
         owners = _owners(roles.cells(batch, "user"), firsts)
         counts = np.bincount(owners)
         by_owner = np.split(np.argsort(owners, kind="stable"), np.cumsum(counts))

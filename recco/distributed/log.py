@@ -38,7 +38,7 @@ from recco.distributed.users import (
     refuse_two_spellings,
     with_user_table,
 )
-from recco.errors import NoRatings, check_choice
+from recco.errors import NoRatings, ReccoError, check_choice
 from recco.formats.table import Dialect
 from recco.io.logs import LOG, log_batches, read_ratings, refuse_headless_parts
 from recco.ratings import Attributes, Encoding, Ids, Scale, as_attributes
@@ -111,6 +111,8 @@ class ShardedLog:
         """
         for name in options:
             check_choice("An option", name, OPTIONS)
+        if isinstance(source, ShardedLog) and (late := options.keys() - {"dates", "encoding"}):
+            raise ReccoError(f"This log has been read already, so {min(late)}= comes too late.")
         log = source if isinstance(source, ShardedLog) else _read(source, options)
         if items is not None:
             table = items.compute() if hasattr(items, "to_delayed") else items

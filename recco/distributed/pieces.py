@@ -1,5 +1,7 @@
 """The pieces of a table that workers read: partitions of a frame, row groups, or whole files."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyarrow import parquet
 
 from recco.distributed.tasks import Task, later
@@ -33,6 +36,18 @@ class Piece:
     facts: dict[str, Any] | None = None
     """How its file was read, if it comes from one."""
 
+    @classmethod
+    def of(
+        cls, batches: Iterable[tuple[Batch, Roles]], facts: dict[str, Any] | None = None
+    ) -> Piece:
+        """With integers in 32 bits where they fit: a whole log is held so while it is dealt."""
+        narrow = [
+            (Batch([*map(_narrow, own.columns)], _narrow(pa.array(own.lines)).to_numpy()), roles)
+            for own, roles in batches
+            if len(own)
+        ]
+        return cls(narrow, facts)
+
     def __len__(self) -> int:
         return sum(len(batch) for batch, _ in self.batches)
 
@@ -58,7 +73,7 @@ def frame_piece(find: Callable[[Columns, str], Roles], origin: str, frame: Any) 
     if frame.empty:
         return Piece([])
     columns, data = frame_columns(frame)
-    return Piece(list(frame_batches(data, find(columns, origin))))
+    return Piece.of(frame_batches(data, find(columns, origin)))
 
 
 def file_pieces(
@@ -91,8 +106,15 @@ def _file_piece(
     read: Callable[[Table], Iterable[tuple[Batch, Roles]]],
 ) -> Piece:
     with suppress(NoRatings), open_table(part, kind, dialect) as table:
-        return Piece(list(read(table)), table.facts)
+        return Piece.of(read(table), table.facts)
     return Piece([])
+
+
+def _narrow(column: pa.Array) -> pa.Array:
+    if column.type == pa.int64():
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int32())
+    return column
 
 
 def _row_groups(file: Part) -> Iterator[Part]:

@@ -14,7 +14,8 @@ import pyarrow as pa
 from recco.distributed.delivery import Delivery, Send
 from recco.distributed.pieces import Piece, file_pieces, frame_pieces
 from recco.distributed.tasks import Task, fetch, keep, later
-from recco.errors import ReccoError
+from recco.errors import ReccoError, check_choice
+from recco.formats.table import Dialect
 from recco.io.logs import PAIRS, pair_batches, refuse_headless_parts
 from recco.ratings import Ids
 from recco.ratings.buffers import Places
@@ -27,6 +28,7 @@ from recco.serving.predicting import prediction_frame
 from recco.tables.cells import Batch
 
 NOUNS = ("user", "item")
+OPTIONS = ("user_column", "item_column", "time_column", "dates", *Dialect.__annotations__)
 
 
 class _Result(NamedTuple):
@@ -62,6 +64,8 @@ def predictions(
 
 
 def _pieces(pairs: Any, options: dict[str, Any]) -> list[Task]:
+    for name in options:
+        check_choice("An option", name, OPTIONS)
     chosen = {role: options.get(f"{role}_column") for role in (*NOUNS, "time")}
     if hasattr(pairs, "to_delayed"):
         return frame_pieces(pairs, lambda columns, origin: find_query(columns, chosen, origin))

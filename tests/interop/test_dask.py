@@ -1,9 +1,10 @@
 """Fits on worker processes."""
 
+import itertools
 import os
 import pickle
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pandas as pd
@@ -223,16 +224,32 @@ def test_refusals(frame):
         LayeredPredictor(0).fit(spread(frame))
 
 
+@contextmanager
+def killing_a_worker(client, log, after):
+    """Kill the holder of the first shard `after` some steps of the enclosed work."""
+    holder = client.who_has(log.shards)[log.shards[0].key][0]
+    victim, steps = client.run(os.getpid, workers=[holder])[holder], itertools.count(1)
+
+    def advance():
+        if next(steps) == after:
+            os.kill(victim, signal.SIGKILL)
+
+    with listening(lambda description, total: nullcontext(advance)):
+        yield
+    assert holder not in client.nthreads()
+
+
 def test_killing_a_worker_midway_ends_in_the_same_model(client, frame):
     log = on_dask.ShardedLog.read(spread(frame))
-    holder = client.who_has(log.shards)[log.shards[0].key][0]
-    victims = [client.run(os.getpid, workers=[holder])[holder]]
-
-    @contextmanager
-    def kill_after_a_step(description, total):
-        yield lambda: victims and os.kill(victims.pop(), signal.SIGKILL)
-
-    with listening(kill_after_a_step):
+    with killing_a_worker(client, log, after=1):
         model = on_dask.fit(BregmanPredictor(**QUICK), log)
-    assert holder not in client.nthreads()
     assert_same_model(model, clone(model).fit(frame), frame)
+
+
+def test_a_lost_shard_comes_back_with_its_times_and_attributes(client, twins, service, split):
+    client.wait_for_workers(2)
+    log = on_dask.ShardedLog.read(spread(split[0]), **service[1])
+    with killing_a_worker(client, log, after=20):
+        model = clone(twins[0]).fit(log)
+    print(np.abs(model.predict(split[0]) - twins[0].predict(split[0])).mean())
+    assert np.abs(model.predict(split[0]) - twins[0].predict(split[0])).mean() < 0.05
