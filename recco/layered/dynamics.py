@@ -16,13 +16,13 @@ import numpy as np
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints
 from recco.compute.communicator import ALONE, Communicator
 from recco.compute.kernels import kernel
-from recco.compute.ragged import last_at_most, rows_of, spliced, starts_of
+from recco.compute.ragged import find, last_at_most, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths
 from recco.compute.threads import parallel_map
 from recco.layered import kalman
 from recco.layered.kalman import N_SCALES, N_STATES
 
-CHUNK = 4_000_000
+CHUNK = 2_000_000
 """Ratings that are sorted into nodes at a time, to bound the memory of their 64-bit keys."""
 
 
@@ -57,15 +57,16 @@ class Nodes(NamedTuple):
             )
 
         def locate(chunk: slice) -> None:
-            of_ratings[chunk] = np.searchsorted(keys, keys_in(chunk))
+            of_ratings[chunk] = find(starts, keys, rows[chunk], keys_in(chunk))
 
         found = parallel_map(lambda chunk: _distinct(keys_in(chunk)), chunks)
         keys = shards.union(_distinct(np.concatenate(found)))
+        counts = np.bincount(keys // width, minlength=n_rows)
+        starts = starts_of(counts)
         parallel_map(locate, chunks)
         sizes = np.zeros(len(keys), np.int64)
         np.add.at(sizes, of_ratings, 1)
-        counts, ticks = np.bincount(keys // width, minlength=n_rows), keys % width + first
-        return cls(counts, ticks.astype(float), shards.sum(sizes), of_ratings)
+        return cls(counts, (keys % width + first).astype(float), shards.sum(sizes), of_ratings)
 
     @property
     def earlier(self) -> Ints:

@@ -121,7 +121,7 @@ def test_prices_are_stacked_with_the_bias_model_on_shards_too():
 
 def test_items_drawn_from_sums_in_several_messages_equal_those_drawn_from_ratings(monkeypatch):
     monkeypatch.setattr(item_sums, "SUMS_PER_MESSAGE", 20_000)
-    cells = simulate(9000, n_users=400, n_items=60).ratings.triples
+    cells = replace(simulate(9000, n_users=400, n_items=60).ratings.triples, weights=None)
     settings = replace(ChainSettings.choose(cells, 0.1), n_coclusterings=0)
     chain = Run.start(
         cells, np.arange(6.0), (None, None), settings, np.random.default_rng(0), ALONE
