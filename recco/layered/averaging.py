@@ -9,10 +9,11 @@ from recco.compute.arrays import Floats
 from recco.compute.svd import product_rotations, row_blocks
 from recco.compute.threads import together
 from recco.layered.cold_start import Estimates, affinities
-from recco.layered.gibbs import Chain, Side
+from recco.layered.gibbs import Chain
 from recco.layered.interactions import Interactions
 from recco.layered.levels import LevelMeans
 from recco.layered.posterior import Profiles, variance_basis
+from recco.layered.sides import ChainSide
 from recco.layered.workspace import N_CLUSTERS
 
 N_PROBES = 4000
@@ -109,7 +110,7 @@ class Averager:
             results.append(Estimates(profiles, terms, strengths, *self._context(side)))
         return results
 
-    def _context(self, side: Side) -> tuple[LevelMeans, Interactions, Floats]:
+    def _context(self, side: ChainSide) -> tuple[LevelMeans, Interactions, Floats]:
         n_rows, n_draws, term = len(side.rows), self.n_draws, side.interactions
         levels = side.levels.means(n_draws) if side.levels else LevelMeans.none(n_rows)
         if term is None:

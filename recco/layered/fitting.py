@@ -13,7 +13,7 @@ from recco.compute.triples import Triples
 from recco.layered.arrivals import Arrivals
 from recco.layered.cold_start import describe_population, learn_selection
 from recco.layered.neighbours import Corrections, Neighbourhood
-from recco.layered.posterior import CovariatesOf, Posterior, Side, Stacking
+from recco.layered.posterior import CovariatesOf, Population, Posterior, Side, Stacking
 from recco.layered.residuals import latent_residuals
 from recco.layered.sampling import Draws, Run
 from recco.layered.settings import ChainSettings
@@ -76,13 +76,13 @@ def _posterior(
     arrivals = Arrivals.sample(
         categories, ratings.times, log.covariates[1] is not None, rng, shards
     )
-    shares = [arrivals.shares(n, length) for n, length in enumerate(ratings.shape)]
-    sides = zip(
-        found, found[::-1], draws.recipes, log.features, log.covariates, shares, strict=True
-    )
-    users, items = (
-        describe_population(*side, rng, split) for side, split in zip(sides, splits, strict=True)
-    )
+
+    def population(n: int) -> Population:
+        described = draws.recipes[n], log.features[n], log.covariates[n]
+        shares = arrivals.shares(n, ratings.shape[n])
+        return describe_population(found[n], found[1 - n], *described, shares, rng, splits[n])
+
+    users, items = population(0), population(1)
     users = learn_selection(users, items, categories.transposed, splits[1])
     items = learn_selection(items, users, categories, splits[0])
     posterior = Posterior(

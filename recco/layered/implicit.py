@@ -12,6 +12,8 @@ from recco.compute.exposure import DAMPING, Exposure
 from recco.compute.records import Record, array, part
 from recco.compute.triples import Triples
 
+COMPONENTS = slice(3, None)
+"""The features that follow the constant and the parabola."""
 COUNT_POWER = 0.6
 """Between a sum over a row's cells (0) and their mean (1)."""
 LEAST_SCALE = 0.5
@@ -45,13 +47,14 @@ class ImplicitFeatures(Record):
         centres, scales = split.rows.mean(raw), np.sqrt(split.rows.variance(raw))
         centres[0] = 0
         scales[1:3] = np.maximum(scales[1:3], LEAST_SCALE)
-        scales[3:] = scales[3:].max(initial=0)  # one scale for all, so that weak components stay so
+        # One scale for all, so that weak components stay so.
+        scales[COMPONENTS] = scales[COMPONENTS].max(initial=0)
         scales[scales < 1e-4] = 1
         return cls(fewest, most, exposure, centres, scales), (raw - centres) / scales
 
     def per_cell(self, coefficients: Floats) -> Floats:
         """What a cell in each column adds to `features @ coefficients`, before `cell_weight`."""
-        by_component = np.insert((coefficients / self.scales)[3:], 0, 0)
+        by_component = np.insert((coefficients / self.scales)[COMPONENTS], 0, 0)
         return self.exposure.basis @ by_component.astype(np.float32)
 
     def of_counts(self, counts: Floats, coefficients: Floats) -> Floats:
@@ -64,7 +67,7 @@ class ImplicitFeatures(Record):
         return (raw - self.centres) / self.scales
 
 
-def ordered_counts(counts: Ints, shards: Communicator) -> Ints:
+def ordered_counts(counts: Ints | Floats, shards: Communicator) -> Ints:
     """The rows' counts in rising order or, of very many rows, a sample."""
     return shards.sample([counts], MAX_SAMPLE, np.sort)
 

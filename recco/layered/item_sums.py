@@ -10,13 +10,13 @@ from itertools import pairwise
 import numpy as np
 from numpy.random import Generator
 
-from recco.compute.arrays import Floats
+from recco.compute.arrays import Floats, Ints
 from recco.compute.communicator import Communicator
 from recco.compute.kernels import inner_kernel, kernel
 from recco.compute.threads import parallel_map, row_chunks, together
 from recco.layered.algebra import clear
 from recco.layered.sweep import add_products, draw_from_products, gather
-from recco.layered.workspace import PIECE, Scratch, State, Step
+from recco.layered.workspace import PIECE, Scratch, Step
 
 SUMS_PER_MESSAGE = 8_000_000
 """A large catalogue goes in several rounds, to bound memory."""
@@ -33,7 +33,7 @@ def redraw_items(
     def add_up(first: int, sums: Floats) -> None:
         _add_up(first, n_terms, step, Scratch.allocate(PIECE, step.own, step.link), sums)
 
-    def draw(first: int, sums: Floats) -> State:
+    def draw(first: int, sums: Floats) -> list[Floats | Ints]:
         def draw_chunk(job: tuple[int, Generator]) -> Floats:
             (skip, stream), scratch = job, Scratch.allocate(0, step.own, step.link)
             _draw(first + skip, n_terms, step, scratch, sums[skip : skip + ITEMS_PER_CHUNK], stream)
@@ -42,7 +42,7 @@ def redraw_items(
         skips = range(0, len(sums), ITEMS_PER_CHUNK)
         jobs = list(zip(skips, rng.spawn(len(skips)), strict=True))
         equations.extend(parallel_map(draw_chunk, jobs))
-        return State(*(table[first : first + len(sums)] for table in step.own))
+        return [table[first : first + len(sums)] for table in step.own]
 
     for first, stop in pairwise([*range(0, n_items, SUMS_PER_MESSAGE // n_sums), n_items]):
         sums, starts = np.zeros((stop - first, n_sums), np.float32), step.cells.starts

@@ -15,8 +15,9 @@ from numpy.random import Generator
 from recco.compute.arrays import Floats
 from recco.compute.threads import parallel_map
 from recco.compute.triples import Triples
-from recco.layered.gibbs import Chain, Log
+from recco.layered.gibbs import Chain
 from recco.layered.settings import ChainSettings
+from recco.layered.sides import ChainInput
 
 MIN_RATINGS, MAX_RATINGS, MAX_USERS = 2_000, 120_000, 3_000
 MAX_RANK, MAX_FEATURES = 14, 60
@@ -39,7 +40,9 @@ class _Users(NamedTuple):
     offsets: Floats
 
 
-def with_coclusters_if_they_pay(log: Log, settings: ChainSettings, rng: Generator) -> ChainSettings:
+def with_coclusters_if_they_pay(
+    log: ChainInput, settings: ChainSettings, rng: Generator
+) -> ChainSettings:
     """The settings with no co-cluster terms, unless the log is dense or they win a pilot."""
     categories, shards, without = log.categories, log.shards, replace(settings, n_coclusterings=0)
     n_ratings, n_users = shards.sum((len(categories), categories.n_rows))
@@ -58,7 +61,9 @@ def with_coclusters_if_they_pay(log: Log, settings: ChainSettings, rng: Generato
     return settings if n_ratings > DENSE * n_users * categories.n_columns else without
 
 
-def _groups_win(parts: list[_Users], log: Log, settings: ChainSettings, rng: Generator) -> bool:
+def _groups_win(
+    parts: list[_Users], log: ChainInput, settings: ChainSettings, rng: Generator
+) -> bool:
     kept, held = Triples.stacked([part.categories for part in parts]).hold_out(HELD_OUT, rng)
     features = (
         np.vstack([part.features for part in parts]),
@@ -66,7 +71,7 @@ def _groups_win(parts: list[_Users], log: Log, settings: ChainSettings, rng: Gen
     )
     offsets = replace(log.start, rows=np.concatenate([part.offsets for part in parts]))
     bare = replace(kept, weights=None)
-    sample = Log(bare, kept.weights, log.ordinal, offsets, features, (None, None))
+    sample = ChainInput(bare, kept.weights, log.ordinal, offsets, features, (None, None))
 
     def errors(job: tuple[ChainSettings, Generator]) -> Floats:
         rank = min(settings.rank, MAX_RANK)

@@ -152,7 +152,7 @@ class LabelPrior:
             features.shape[1]
         )
         self.step_root = np.linalg.cholesky(np.linalg.inv(curvature))
-        self.coefficients = np.zeros((features.shape[1], n_coclusterings * n_clusters))
+        self.coefficients: Floats = np.zeros((features.shape[1], n_coclusterings * n_clusters))
         self.logits = np.zeros(self.shape, np.float32)
 
     def draw(self, labels: Ints, rng: np.random.Generator) -> None:

@@ -16,11 +16,12 @@ from recco.compute.exposure import Exposure
 from recco.compute.triples import Triples
 from recco.layered.averaging import Averager
 from recco.layered.cold_start import Estimates
-from recco.layered.gibbs import Chain, Log
+from recco.layered.gibbs import Chain
 from recco.layered.implicit import ImplicitFeatures
 from recco.layered.ordinal import OrdinalScale, normal_start
 from recco.layered.pilot import with_coclusters_if_they_pay
 from recco.layered.settings import ChainSettings
+from recco.layered.sides import ChainInput
 from recco.progress import Advance, ignore
 
 CHECKPOINT_PERIOD = 5
@@ -34,7 +35,7 @@ FEWEST_WITNESSED = 5
 class Draws(NamedTuple):
     """What outlives a chain. Each pair holds the users' and then the items'."""
 
-    log: Log
+    log: ChainInput
     recipes: tuple[ImplicitFeatures, ...]
     estimates: list[Estimates]
     noise: Triples
@@ -71,7 +72,9 @@ class Run:
         sides = categories, categories.transposed
         described = map(ImplicitFeatures.fit, exposures, sides, Split.both(shards))
         recipes, features = zip(*described, strict=True)
-        log = Log(categories, ratings.weights, ordinal, offsets, features, covariates, shards)
+        log = ChainInput(
+            categories, ratings.weights, ordinal, offsets, features, covariates, shards
+        )
         chain = Chain(log, with_coclusters_if_they_pay(log, settings, rng), rng, ratings.times)
         return cls(recipes, chain, Averager(chain, rng))
 
