@@ -37,14 +37,10 @@ def clear(matrix: Floats, n_rows: int) -> None:
 
 @inner_kernel
 def add_gram(design: Floats, size: int, gram: Floats) -> None:
-    """Add `design.T @ design` to the upper triangle of `gram[:size, : size + 1]`.
-
-    The rest of `gram` means nothing afterwards.
-    """
-    end = min(size + 1, design.shape[1])
+    """Add `design.T @ design` to the upper triangle of `gram[:size, :size]`; the rest is spoilt."""
     for first in range(0, len(design), TILE):
         for band in range(0, size, BAND):
-            add_products(design, first, min(first + TILE, len(design)), gram, band, end)
+            add_products(design, first, min(first + TILE, len(design)), gram, band, size)
 
 
 @inner_kernel

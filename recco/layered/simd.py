@@ -89,6 +89,20 @@ def _lane_sum(_: Any, lanes: Any) -> Any:
     return types.float32(_LANES), generate
 
 
+def _prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start fetching `array.flat[place]` into the cache, for any C-contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        wanted = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        operands = wanted, *map(ir.IntType(32), (0, 2, 1))  # to read, into the second level, data
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, operands)
+
+    return types.none(array, types.intp), generate
+
+
 def _lanes_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     first = address(context, builder, signature.args[0], *arguments[:3])
     return builder.bitcast(first, _VECTOR.as_pointer())
@@ -115,3 +129,4 @@ def fused_multiply_add(builder: Any, left: Any, right: Any, total: Any) -> Any:
 
 load, store, splat = intrinsic(_load), intrinsic(_store), intrinsic(_splat)
 multiply_add, lane_sum = intrinsic(_multiply_add), intrinsic(_lane_sum)
+prefetch = intrinsic(_prefetch)

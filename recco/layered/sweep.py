@@ -19,6 +19,7 @@ from recco.layered.algebra import add_gram, clear, copy_scaled, dot
 from recco.layered.coclusters import add_table_equations, redraw_labels
 from recco.layered.conditionals import draw_linear_traits, redraw_noise
 from recco.layered.cutpoints import draw_latents, step_cutpoints
+from recco.layered.simd import N_LANES, prefetch
 from recco.layered.workspace import (
     N_CLUSTERS,
     PIECE,
@@ -33,6 +34,8 @@ from recco.layered.workspace import (
 FEW_RATINGS, SHAPE_PERIOD = 3, 3
 """Fewer ratings say little of a row's noise and cutpoints, so these move in one sweep of this many.
 The period is odd, as the cutpoints take turns."""
+AHEAD = 16
+"""Ratings by which fetching runs ahead of reading: about the wait for main memory."""
 
 
 @kernel
@@ -63,6 +66,7 @@ def gather(start: int, end: int, step: Step, scratch: Scratch) -> Row:
     cells, other, size = step.cells, step.other, step.own.expected.shape[1]
     row = _row(end - start, scratch)
     for cell in range(end - start):
+        _fetch(min(start + cell + AHEAD, len(cells.columns) - 1), row.design.shape[1], step)
         column: Any = np.uint32(cells.columns[start + cell])  # unsigned: indexing never wraps
         weight = cells.weights[_place(start + cell, step)] if len(cells.weights) else np.float32(1)
         root = other.root_precision[column] * np.sqrt(weight)
@@ -74,6 +78,17 @@ def gather(start: int, end: int, step: Step, scratch: Scratch) -> Row:
                 term = np.uint64(size + N_CLUSTERS * layer + cluster)
                 row.design[cell, term] = root * np.float32(other.labels[column, layer] == cluster)
     return row
+
+
+@inner_kernel
+def _fetch(cell: int, width: int, step: Step) -> None:
+    """Send for what a rating will need. In a large log each part would miss the cache."""
+    other, partner = step.other, step.cells.columns[np.uint64(cell)]
+    first = partner * other.traits.shape[1]
+    for place in range(first, first + width + 1, N_LANES):  # a row may straddle one more line
+        prefetch(other.traits, place)
+    prefetch(other.root_precision, partner)
+    prefetch(step.residuals, _place(cell, step))
 
 
 @inner_kernel
