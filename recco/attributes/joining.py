@@ -52,7 +52,7 @@ def as_attributes(
     ids, positions = row_ids(table, key, noun)
     if rated is not None:
         check_join(ids, rated, noun, table.name, table, key)
-    _refuse_totals(table, ids.texts[positions[-1]], rated)
+    _refuse_margins(table, *ids.texts[positions[[0, -1]]], rated)
     first_rows = np.unique(positions, return_index=True)[1]
     places = [n for n in range(len(table.headers)) if n != key and not numbers_rows(table, n)]
     columns, found_kinds, n_lost = {}, {}, {}
@@ -109,8 +109,10 @@ def _known_as(name: str, kinds: Mapping[str, Kind]) -> tuple[str, Kind | None]:
     return name, kinds.get(name)
 
 
-def _refuse_totals(table: RawTable, last_id: str, rated: Ids | None) -> None:
-    """A spreadsheet's last row would pass for a new item, and be recommended."""
+def _refuse_margins(table: RawTable, first_id: str, last_id: str, rated: Ids | None) -> None:
+    """A spreadsheet's row of units or of totals would pass for a new item, and be recommended."""
+    if not first_id.strip("-\u2013\u2014") and first_id not in (rated or ()):
+        raise ReccoError(f"{table.origin(0)}: {shown(first_id)} is no id. Delete this row.")
     is_total = re.fullmatch("(grand)?totals?|sum|summe|gesamt", name_key(last_id))
     if is_total and last_id not in (rated or ()):
         raise ReccoError(f"{table.origin(-1)}: {shown(last_id)} is a row of totals. Delete it.")

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -41,24 +41,11 @@ def delimited_table(
     layout, first = find_layout(rows, expected, dialect.header, name)
     # The fields outnumber the columns where lines end with a separator.
     width, n_fields = layout.width, max(layout.width, usual([len(cells) for _, cells in rows]))
+    shape = _RowShape(syntax.delimiter, width, n_fields, expected.has_loose_text)
     data_line = int(rows[first][0] if rows[first:] else head_lines[-1])
     n_top = int(np.searchsorted(head_lines, data_line))
     facts.update(format="text", separator=syntax.separator)
     facts.update(n_top_lines=data_line - 1, n_continued_lines=0)
-
-    def mended(row: str, count: int, line: int) -> str:
-        """A row may lack or add empty fields at its end. Loose text may hold the separator."""
-        mark = syntax.delimiter
-        end = re.match(f'(?: *+(?:"")?{re.escape(mark)})*+', row[::-1])
-        kept = row[: len(row) - len(end[0])] if end else row
-        n_filled = count - row.count(mark, len(kept))
-        if kept.strip() in ("", '""') or n_filled <= width <= count:
-            return kept + mark * (n_fields - n_filled)
-        *cells, last = row.split(mark, width - 1)
-        is_loose = expected.has_loose_text and '"' not in row and not any(map(is_word, cells[1:]))
-        if count > width and is_loose:
-            return mark.join([*cells, f'"{last}"']) + mark * (n_fields - width)
-        raise wrong_width(f"{origin} {line}", count if count < width else n_filled, width)
 
     def batches(wanted: Sequence[int]) -> Iterator[Batch]:
         for text, lines in chain([(head.split("\n", n_top)[-1], head_lines[n_top:])], texts):
@@ -68,7 +55,7 @@ def delimited_table(
             if odd:
                 rows = text.split("\n")
                 for number, count in odd.items():
-                    rows[number] = mended(rows[number], count, lines[number])
+                    rows[number] = shape.mended(rows[number], count, f"{origin} {lines[number]}")
                 columns, _ = syntax.parse("\n".join(rows), n_fields)
             if n_fields > width and not (fits := _empty(columns[width:])).all():
                 raise wrong_width(f"{origin} {lines[fits.argmin()]}", n_fields, width)
@@ -80,6 +67,29 @@ def delimited_table(
             yield Batch([columns[place] for place in wanted], lines[:-1]).select(~empty)
 
     return Table(name, layout, batches, facts)
+
+
+class _RowShape(NamedTuple):
+    delimiter: str
+    width: int
+    n_fields: int
+    has_loose_text: bool
+
+    def mended(self, row: str, count: int, place: str) -> str:
+        """A row of `count` fields as one of `n_fields`, if nothing is lost by that."""
+        mark, width = self.delimiter, self.width
+        # The row may lack, or add, empty fields at its end.
+        empty_end = re.match(f'(?: *+(?:"")?{re.escape(mark)})*+', row[::-1])
+        kept = row[: len(row) - len(empty_end[0])] if empty_end else row
+        n_filled = count - row.count(mark, len(kept))
+        if kept.strip() in ("", '""') or n_filled <= width <= count:
+            return kept + mark * (self.n_fields - n_filled)
+        # After an id and numbers, a last column of text may hold the separator.
+        *cells, last = row.split(mark, width - 1)
+        is_loose = self.has_loose_text and '"' not in row and not any(map(is_word, cells[1:]))
+        if count > width and is_loose:
+            return mark.join([*cells, f'"{last}"']) + mark * (self.n_fields - width)
+        raise wrong_width(place, count if count < width else n_filled, width)
 
 
 def _joined(blocks: Iterator[str]) -> Iterator[str]:

@@ -17,7 +17,7 @@ from recco.formats.reader import read_table
 from recco.formats.sources import open_source
 from recco.formats.table import Dialect
 from recco.io.arrays import read_arrays
-from recco.io.lists import read_cells
+from recco.io.lists import read_columns, read_only_row
 from recco.tables.cells import is_blank
 from recco.tables.header_words import name_key
 from recco.tables.ids import id_text
@@ -42,11 +42,10 @@ def read_labels(
                 raise ReccoError(f"{source.name} must hold one list of labels. Call it 'labels'.")
             return as_labels(as_names(lists[0]), source.name)
         table = read_table(source, Expectation(1, _heads_labels), Dialect())
-        columns = table.columns
+        if (row := read_only_row(table)) is not None:
+            return as_labels(row, source.name)
+        columns, filled = table.columns, table.columns.filled()
         places = columns.named([LABELS], range(columns.width))
-        filled = columns.filled()
-        if not columns.names and len(columns.sample) == 1:  # all on one line
-            return as_labels(read_cells(table, filled), source.name)
         if len(places) != 1 and len(filled) > 2:
             raise ReccoError(
                 f"Any of the columns {columns.listing()} of {source.name} could hold the labels. "
@@ -54,11 +53,11 @@ def read_labels(
             )
         place = (places or filled)[-1]
         keys = [key for key in filled if key != place][:1] if row_names else []
-        cells = read_cells(table, [*keys, place])
+        *key_cells, cells = read_columns(table, [*keys, place])
     if keys and row_names:
-        by_name, names = dict(zip(cells[::2], cells[1::2], strict=True)), [*map(id_text, row_names)]
-        is_keyed = len(set(names)) == len(names) and by_name.keys() >= set(names)
-        cells = [by_name[name] for name in names] if is_keyed else cells[1::2]
+        by_name, names = dict(zip(key_cells[0], cells, strict=True)), [*map(id_text, row_names)]
+        if len(set(names)) == len(names) and by_name.keys() >= set(names):
+            cells = [by_name[name] for name in names]
     return as_labels(_below_titles(cells, n_rows), source.name)
 
 

@@ -30,14 +30,14 @@ def read_id_filter(path: PathLike, role: str = "item") -> list[str] | pd.DataFra
         if not {"user", "item"} <= set(map(role_of, table.columns.names or ())):
             return _ids(table, role)
         with table.naming_errors():
-            cells = read_cells(table, find_pair(table.columns))
-        return pd.DataFrame({"user": cells[::2], "item": cells[1::2]}, dtype=object)
+            users, items = read_columns(table, find_pair(table.columns))
+        return pd.DataFrame({"user": users, "item": items}, dtype=object)
 
 
 def _ids(table: Table, role: str) -> list[str]:
+    if (row := read_only_row(table)) is not None:
+        return row
     columns, filled = table.columns, table.columns.filled()
-    if not columns.names and len(columns.sample) == 1:  # all on one line
-        return read_cells(table, filled)
     named = [n for n, name in enumerate(columns.names or ()) if role_of(name) == role]
     named = columns.named([".*id"], named) or named or columns.named(["id"], [0])
     if not named and len(filled) > 1:
@@ -49,30 +49,40 @@ def _ids(table: Table, role: str) -> list[str]:
     others = [
         n for n in filled if n != place and columns.names and not names_rows(columns.names[n])
     ]
-    cells = read_cells(table, [place, *others], n_required=1)
-    for number, other in enumerate(others, start=1):
-        values = {*in_digits([*set(cells[number :: len(others) + 1])])} - {""}
+    ids, *other_cells = read_columns(table, [place, *others], n_required=1)
+    for other, cells in zip(others, other_cells, strict=True):
+        values = set(in_digits(cells)) - {""}
         if "0" in values and (values <= {"0", "1"} or columns.named([_STOCK], [other])):
             raise ReccoError(
                 f"{table.name} is read as a list of ids, but its {columns.label(other)} says no "
                 "for some. Keep only the rows wanted, or give the file to --items and use --where."
             )
-    ids = cells[:: len(others) + 1]
     headers = [n for n, text in enumerate(ids[:10]) if name_key(text) in (role, f"{role}id")]
     return ids[headers[0] + 1 :] if headers and not columns.names else ids  # below a title
 
 
-def read_cells(table: Table, places: Sequence[int], n_required: int | None = None) -> list[str]:
-    """The cells row by row. None may be blank in the first `n_required` columns, or in any."""
-    texts = []
+def read_columns(
+    table: Table, places: Sequence[int], n_required: int | None = None
+) -> list[list[str]]:
+    """Whole columns, spelt as ids. No cell may be blank in the first `n_required`, or in any."""
+    columns: list[list[str]] = [[] for _ in places]
     for batch in table.batches(places):
         for line, *cells in zip(batch.lines, *(c.to_pylist() for c in batch.columns), strict=True):
-            texts += ["" if cell is None else id_text(cell) for cell in cells]
-            if "" in texts[-len(places) :][:n_required]:
+            texts = ["" if cell is None else id_text(cell) for cell in cells]
+            if "" in texts[:n_required]:
                 raise ReccoError(
                     f"{table.origin} {line}: a blank cell. Fill it in, or delete the row."
                 )
-    return texts
+            for column, text in zip(columns, texts, strict=True):
+                column.append(text)
+    return columns
+
+
+def read_only_row(table: Table) -> list[str] | None:
+    """The cells of a list that is all on one line, or None if the table is not that."""
+    if table.columns.names or len(table.columns.sample) != 1:
+        return None
+    return [cell for column in read_columns(table, table.columns.filled()) for cell in column]
 
 
 def _heads_ids(first: Fields, below: Sequence[Fields]) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from recco.errors import warn
 from recco.ratings.roles import Roles, find_pair, find_query
 from recco.tables.cells import Batch, as_column, in_batches, plain
 from recco.tables.frames import frame_columns
@@ -17,10 +18,15 @@ def frame_batches(data: Sequence[Any], roles: Roles) -> Iterator[tuple[Batch, Ro
 
 
 def time_column(frame: Any) -> Any:
-    """The times of a frame of pairs, or None if it has none."""
+    """The times of a frame of pairs, joined if their parts have a column each; or None."""
     columns, data = frame_columns(frame)
-    place = find_query(columns, {}).places.get("time")
-    return None if place is None else data[place]
+    roles = find_query(columns, {})
+    if roles.time_doubt:
+        warn(f"Times are left out. {roles.time_doubt}")
+    if "time" not in roles.places:
+        return None
+    parts = [roles.cells(batch, "time") for batch, _ in frame_batches(data, roles)]
+    return pa.chunked_array(parts) if parts else None
 
 
 def pair_columns(frame: Any) -> tuple[Any, Any]:

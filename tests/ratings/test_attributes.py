@@ -335,3 +335,8 @@ def test_a_new_row_has_the_decimal_mark_that_suits_the_known_values(known, cell,
     old = read_attributes({"item": ["a", "b"], "size": known}, "item")
     new = as_attributes({"item": ["c"], "size": [cell]}, "item", like=old)
     assert new.table["size"].tolist() == [value]
+
+
+def test_a_row_of_units_is_no_item():
+    with pytest.raises(ReccoError, match="row 0: '-' is no id"):
+        read_attributes({"item": ["-", "a"], "weight": ["kg", "2"]}, "item")

@@ -6,6 +6,7 @@ import pytest
 
 from recco import Ratings, ReccoError, ReccoWarning
 from recco.io.logs import read_pairs
+from recco.ratings.frames import time_column
 from recco.ratings.queries import query_days
 from recco.ratings.strays import without_strays_after
 from recco.tables import cells
@@ -189,3 +190,14 @@ def test_timed_triples_keep_each_time_with_its_rating_in_any_order(monkeypatch):
         columns = users[order], items[order], np.ones(len(days))
         ratings = Ratings.from_arrays(*columns, times=86_400 * days[order])
         assert ratings.timed_triples.times.tolist() == days.tolist()
+
+
+def test_pairs_for_a_fit_keep_a_date_that_is_in_three_columns():
+    pairs = {
+        "user": [1, 2],
+        "item": [7, 7],
+        "year": [2023, 2024],
+        "month": [12, 1],
+        "day": [31, 13],
+    }
+    assert log(time_column(pairs)).times.tolist() == [datetime(2023, 12, 31), datetime(2024, 1, 13)]
