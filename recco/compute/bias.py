@@ -7,6 +7,7 @@ import numpy as np
 from recco.compute.arrays import Floats, Ints, take
 from recco.compute.communicator import ALONE, Communicator
 from recco.compute.kernels import kernel
+from recco.compute.ratios import ratio
 from recco.compute.records import Record, array
 from recco.compute.triples import Triples
 
@@ -59,7 +60,7 @@ def fit_offsets(
             level + columns, float(row_shrinkage), rows,
         )  # fmt: skip
         gaps, error = shards.sum((gaps, error))
-        columns = _ratio(gaps + column_weights * columns, column_weights + column_shrinkage)
+        columns = ratio(gaps + column_weights * columns, column_weights + column_shrinkage, empty=0)
         # The level costs nothing, so it takes over whatever a side's offsets have in common.
         for offsets, weights, holders in (
             (rows, row_weights, shards),
@@ -95,10 +96,6 @@ def shrunken_means(cells: Triples, expected: Floats, shrinkage: float) -> Floats
     offsets = np.zeros(cells.n_rows)
     _sweep(cells.starts, cells.columns, cells.values, cells.weights, expected, shrinkage, offsets)
     return offsets
-
-
-def _ratio(totals: Floats, weights: Floats) -> Floats:
-    return np.divide(totals, weights, out=np.zeros_like(totals), where=weights > 0)
 
 
 @kernel

@@ -17,7 +17,7 @@ from recco.serving.contract import ListModel, Roster, State
 from recco.serving.rarity import Rarity
 
 Parameters = TypeVar("Parameters", bound=Record)
-Fit = Callable[[Triples, Covariates | None, Communicator], Parameters]
+Fit = Callable[[Callable[[], Triples], Covariates | None, Communicator], Parameters]
 """From a shard's ratings and its users' covariates, the parameters of those users and all items."""
 
 
@@ -56,4 +56,4 @@ def gathered_state(log: ShardedLog, parameters: Record, uses_attributes: bool) -
 
 
 def _on_shard(fit: Fit[Parameters], shard: Shard, shards: Communicator) -> Parameters:
-    return fit(shard.cells, shard.covariates, shards)
+    return fit(lambda: shard.cells, shard.covariates, shards)

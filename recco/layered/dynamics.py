@@ -213,6 +213,10 @@ def _interpolate(
         has_after = after < starts[row + 1]
         last_earlier = before - (ticks[before] >= tick)
         level[2, n] = totals[last_earlier] if last_earlier >= starts[row] else 0
+        if ticks[before] == tick:  # as every rating of the fit is, and the bridge is costly
+            for scale in range(len(time_scales)):
+                level[0, n] += states[before, scale]
+            continue
         for scale in range(len(time_scales)):
             a = math.exp((ticks[before] - tick) / time_scales[scale]) if has_before else 0.0
             b = math.exp((tick - ticks[after]) / time_scales[scale]) if has_after else 0.0

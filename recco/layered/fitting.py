@@ -1,5 +1,6 @@
 """From ratings to a posterior: sample, describe newcomers, and correct what is left over."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,7 @@ from recco.progress import Advance, ignore
 
 
 def fit_posterior(
-    ratings: Triples,
+    read: Callable[[], Triples],
     levels: Floats | None,
     covariates: tuple[Covariates | None, Covariates | None],
     settings: ChainSettings,
@@ -33,6 +34,9 @@ def fit_posterior(
 ) -> Posterior:
     """Fit the model. `levels` are the scale's, or None if it is continuous.
 
+    `read` gives the ratings, before the chain and again after it. The chain keeps a compact copy,
+    so the memory of their times can be freed meanwhile.
+
     On several `shards`, each gives its own users' ratings and covariates, and all the items'. Each
     gets the posterior of its own users, and `Posterior.joined` makes the whole.
     """
@@ -40,6 +44,10 @@ def fit_posterior(
     def covariates_of(side: Side, rows: Ints) -> Covariates | None:
         known = covariates[side == "items"]
         return known and known.take_rows(rows)
+
+    def prepared() -> Triples:
+        ratings = in_units(read(), unit)
+        return replace(ratings, times=_useful_times(ratings.times, shards))
 
     def start(cells: Triples, rng: Generator) -> Run:
         return Run.start(cells, levels, covariates, settings, rng, shards)
@@ -49,10 +57,10 @@ def fit_posterior(
 
     if shards.n_shards > 1:
         rng = rng.spawn(shards.n_shards)[shards.index]
-    unit = weight_unit(ratings, shards)
-    ratings = replace(in_units(ratings, unit), times=_useful_times(ratings.times, shards))
+    unit = weight_unit(read(), shards)
     with single_threaded_blas():
-        draws = (shards.restored() or start(ratings, rng)).finish(advance, shards.checkpoint)
+        draws = (shards.restored() or start(prepared(), rng)).finish(advance, shards.checkpoint)
+        ratings = prepared()
         posterior = _posterior(draws, ratings, settings, covariates_of)
         posterior = stacked(posterior, ratings, covariates_of, refit, draws.rng, shards)
     return replace(posterior, weight_unit=unit)

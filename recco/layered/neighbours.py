@@ -10,16 +10,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, take
 from recco.compute.communicator import ALONE, Communicator
-from recco.compute.kernels import kernel
+from recco.compute.kernels import inner_kernel, kernel
 from recco.compute.ragged import find, rows_of, spliced, starts_of
 from recco.compute.records import Record, array, lengths, positions
-from recco.compute.threads import parallel_map
+from recco.compute.threads import parallel_map, row_chunks
 from recco.compute.triples import Triples
 
 N_NEIGHBOURS = 48
@@ -38,6 +39,9 @@ MAX_CORRECTIONS = 30_000_000
 """Of those further ones, in all, so that a model does not grow with a huge log."""
 ROWS_PER_BLOCK = 128
 N_STRIPES = 8
+CELLS_PER_CHUNK = 20_000
+N_BISECTIONS = 24
+"""What is worth less than a float32 can show beside the total is not worth keeping."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +108,9 @@ class Neighbourhood(Record):
         (Residuals from the posterior mean would not do: fitting sets them against each other.)
         """
 
-        def products(users: Ints) -> Floats:
-            cells = noise.take_rows(users)
-            estimates, _, rated, covered = self._estimate(cells)
-            weighted = cells.measure[covered] * estimates[rated]
-            return np.array([weighted @ estimates[rated], weighted @ cells.values[covered]])
-
-        size, product = shards.sum(np.sum(parallel_map(products, _blocks(noise)), axis=0))
+        estimates = self._estimate(noise, np.zeros(noise.n_rows, np.int64)).of_ratings
+        weighted = noise.measure * estimates
+        size, product = shards.sum((weighted @ estimates, weighted @ noise.values))
         if size == 0:
             return 0.0
         error = np.sqrt(2 * shards.mean(noise.values**2) / size)  # each link is counted twice
@@ -123,33 +123,39 @@ class Neighbourhood(Record):
         per_rating = min(
             CORRECTIONS_PER_RATING, MAX_CORRECTIONS / max(shards.sum(len(residuals)), 1)
         )
-        quotas = (per_rating * residuals.counts).astype(int) + MIN_CORRECTIONS
+        quotas = (per_rating * residuals.counts).astype(np.int64) + MIN_CORRECTIONS
+        found = self._estimate(residuals, np.minimum(quotas, len(self.items)))
+        is_kept = found.places != UNKNOWN
+        items = self.items.astype(np.int32)[found.places[is_kept]]
+        return found.counts, items, found.largest[is_kept].astype(np.float16)
 
-        def block(users: Ints) -> tuple[Ints, Ints, Floats]:
-            estimates, support, rated, _ = self._estimate(residuals.take_rows(users))
-            # Worth keeping: a large estimate, on an item that the user may well come to rate.
-            worth = np.abs(estimates) * np.sqrt(support * np.sqrt(self.popularity))
-            worth[rated] = 0
-            ranked = np.sort(np.pad(worth, ((0, 0), (1, 0))))
-            kept = (
-                worth
-                > ranked[users - users[0], (len(self.items) - quotas[users]).clip(min=0), None]
-            )
-            items = self.items[np.nonzero(kept)[1]].astype(np.int32)
-            return kept.sum(axis=1), items, estimates[kept].astype(np.float16)
+    def _estimate(self, residuals: Triples, quotas: Ints) -> _Estimates:
+        room = starts_of(quotas)
+        found = _Estimates(
+            np.zeros(len(residuals), np.float32),
+            room,
+            np.zeros(residuals.n_rows, np.int64),
+            np.full(room[-1], UNKNOWN, np.int32),
+            np.zeros(room[-1], np.float32),
+        )
+        weights = residuals.measure.astype(np.float32)
+        cells = residuals.starts, _places(self.items, residuals), residuals.values, weights
+        links = self.neighbours, self.strengths, np.sqrt(self.popularity, dtype=np.float32)
+        parallel_map(
+            lambda users: _estimate_users(*users, *cells, *links, found),
+            row_chunks(residuals.starts, CELLS_PER_CHUNK),
+        )
+        return found
 
-        blocks = parallel_map(block, _blocks(residuals))
-        counts, items, estimates = map(np.concatenate, zip(*blocks, strict=True))
-        return counts, items, estimates
 
-    def _estimate(self, residuals: Triples) -> tuple[Floats, Floats, tuple[Ints, Ints], Bools]:
-        """Estimates and their support as (users, covered items); where covered cells are; which."""
-        places, weights = _places(self.items, residuals), residuals.measure.astype(np.float32)
-        cells = residuals.starts, places, residuals.values, weights
-        sums, support = _spread(*cells, self.neighbours, self.strengths)
-        covered = places != UNKNOWN
-        rated = residuals.rows[covered], places[covered]
-        return sums / (support + np.float32(SHRINKAGE)), support, rated, covered
+class _Estimates(NamedTuple):
+    of_ratings: Floats
+    """0 where the item is not covered."""
+    room: Ints
+    """Where each user's part of the last two arrays starts. They use `counts` of it."""
+    counts: Ints
+    places: Ints
+    largest: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,11 +196,6 @@ class Corrections(Record):
         return starts_of(self.counts)
 
 
-def _blocks(cells: Triples) -> list[Ints]:
-    """Users who are few enough for a dense table of their estimates."""
-    return np.split(np.arange(cells.n_rows), range(ROWS_PER_BLOCK, cells.n_rows, ROWS_PER_BLOCK))
-
-
 def _places(covered: Ints, cells: Triples) -> Ints:
     """The place of each cell's item among the covered items, or UNKNOWN."""
     places = np.full(cells.n_columns, UNKNOWN, np.int32)
@@ -217,22 +218,55 @@ def _count_pairs(stripe: int, starts: Ints, places: Ints, gram: Floats) -> None:
 
 
 @kernel
-def _spread(
+def _estimate_users(
+    first: int,
+    stop: int,
     starts: Ints,
     places: Ints,
     residuals: Floats,
     weights: Floats,
     neighbours: Ints,
     strengths: Floats,
-) -> tuple[Floats, Floats]:
-    """(users, covered items): the sums of strength times residual, and of strength."""
-    sums = np.zeros((len(starts) - 1, len(neighbours)), np.float32)
-    support = np.zeros_like(sums)
-    for user in range(len(sums)):
+    root_popularity: Floats,
+    found: _Estimates,
+) -> None:
+    memory = np.empty((3, len(neighbours)), np.float32)
+    estimates, support, worth = memory[0], memory[1], memory[2]
+    for user in range(first, stop):
+        memory.fill(0)
         for cell in range(starts[user], starts[user + 1]):
             place, weight = places[cell], weights[cell]
             for neighbour in range(0 if place == UNKNOWN else neighbours.shape[1]):
-                strength = weight * strengths[place, neighbour]
-                sums[user, neighbours[place, neighbour]] += strength * residuals[cell]
-                support[user, neighbours[place, neighbour]] += strength
-    return sums, support
+                strength, other = weight * strengths[place, neighbour], neighbours[place, neighbour]
+                estimates[np.uint32(other)] += strength * residuals[cell]
+                support[np.uint32(other)] += strength
+        for place in range(len(estimates)):
+            estimates[place] /= support[place] + np.float32(SHRINKAGE)
+            # Worth keeping: a large estimate, on an item that the user may well come to rate.
+            worth[place] = abs(estimates[place]) * np.sqrt(support[place] * root_popularity[place])
+        for cell in range(starts[user], starts[user + 1]):
+            if places[cell] != UNKNOWN:
+                found.of_ratings[cell], worth[places[cell]] = estimates[places[cell]], 0
+        free = found.room[user]
+        least = _threshold(worth, found.room[user + 1] - free)
+        for place in range(len(worth)):
+            if worth[place] > least:
+                found.places[free], found.largest[free] = place, estimates[place]
+                free += 1
+        found.counts[user] = free - found.room[user]
+
+
+@inner_kernel
+def _threshold(values: Floats, quota: int) -> float:
+    """By bisection, a bound of at least 0 that as many values exceed as `quota` allows."""
+    low, high = np.float32(0), np.float32(0)
+    for value in values:
+        high += value
+    for _ in range(N_BISECTIONS if quota else 0):
+        middle, count = (low + high) / np.float32(2), np.int32(0)
+        for place in range(len(values)):
+            count += np.int32(values[place] > middle)
+        if count == quota:
+            return float(middle)
+        low, high = (middle, high) if count > quota else (low, middle)
+    return float(high)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -115,7 +116,7 @@ class LayeredPredictor(ProbabilisticPredictor[Posterior]):
 
     def _fit(self, ratings: Ratings) -> Posterior:
         sample = self._sampler(ratings.scale, ratings.item_covariates)
-        return sample(ratings.timed_triples, ratings.user_covariates, ALONE)
+        return sample(ratings.make_timed_triples, ratings.user_covariates, ALONE)
 
     def _fit_on_dask(self, log: ShardedLog) -> Posterior:
         from recco.distributed.gathering import gathered_parameters  # Dask is an optional extra
@@ -139,14 +140,14 @@ class LayeredPredictor(ProbabilisticPredictor[Posterior]):
         levels: Floats | None,
         items: Covariates | None,
         rng: np.random.Generator,
-        cells: Triples,
+        read: Callable[[], Triples],
         users: Covariates | None,
         shards: Communicator,
     ) -> Posterior:
-        settings = self._settings(cells, bool(users or items), shards)
+        settings = self._settings(read(), bool(users or items), shards)
         users, items = (known if known and len(known.groups) else None for known in (users, items))
         with task("Sampling", settings.n_sweeps) as advance:
-            return fit_posterior(cells, levels, (users, items), settings, rng, advance, shards)
+            return fit_posterior(read, levels, (users, items), settings, rng, advance, shards)
 
     def _score(self, users: Ints, items: Ints) -> Floats:
         return self._score_at(Query(users, items))

@@ -267,6 +267,10 @@ class Ratings:
     @cached_property
     def timed_triples(self) -> Triples:
         """`triples` with their `days`, if there are any."""
+        return self.make_timed_triples()
+
+    def make_timed_triples(self) -> Triples:
+        """`timed_triples`, for a caller who will let go of the days' 8 bytes a rating."""
         cells = self.triples
         if self.times is None:
             return cells

@@ -218,7 +218,7 @@ def test_coclusters_alone_find_a_checkerboard(monkeypatch):
     likes = signs[rows, columns] + rng.standard_normal(len(rows)) > 0
     cells = Triples.from_coordinates(rows, columns, likes, None, signs.shape)
     settings = replace(ChainSettings.choose(cells, 1), factor_spread=1e-3)
-    posterior = fit_posterior(cells, np.array([0.0, 1]), (None, None), settings, rng)
+    posterior = fit_posterior(lambda: cells, np.array([0.0, 1]), (None, None), settings, rng)
     assert correlation(posterior.users.factors @ posterior.items.factors.T, signs) > 0.95
 
 

@@ -43,7 +43,7 @@ class Sharded(LayeredPredictor):
         def program(rows, shards):
             own, rng = cells.take_rows(rows), np.random.default_rng(self.random_state)
             settings = ChainSettings.choose(own, self.effort, bool(users or items), shards)
-            given = own, levels, (users and users.take_rows(rows), items), settings, rng
+            given = (lambda: own), levels, (users and users.take_rows(rows), items), settings, rng
             return fit_posterior(*given, advance if shards.index == 0 else lambda: None, shards)
 
         rows = np.split(np.arange(cells.n_rows), [1, cells.n_rows // 3])
