@@ -87,7 +87,8 @@ def fused_sweep(
     level_ridge = problem.least_ridge if problem.shrinkage.is_positive else np.inf
     constants = float(problem.level), problem.block_ridge, level_ridge
     n_scatters = max(len(layout.chunks) * layout.n_groups for layout in layouts)
-    parallel_map(lambda _: _work(board, needs, tasks, sides, *constants, losses), range(n_scatters))
+    threads = range(min(n_scatters, relay.most_threads()))
+    parallel_map(lambda _: _work(board, needs, tasks, sides, *constants, losses), threads)
     axes = (
         Axis(side.labels, side.effects, own.details)
         for side, own in zip(sides, model.axes, strict=True)

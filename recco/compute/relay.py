@@ -8,9 +8,11 @@ Nobody waits for a thread that holds no task, and whoever finishes a stage goes 
 a thread may come late or give up, and the list is done once all that came have returned.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from numba import types
 from numba.extending import intrinsic
 
@@ -23,6 +25,12 @@ MAX_LOOKS = 2**19
 this one."""
 
 _CLAIMED, _FINISHED = range(2)
+
+
+@cache
+def most_threads() -> int:
+    """One for each core. Any more would spin while those that they wait for have no core."""
+    return int(cpu_count())
 
 
 def new_board() -> Ints:

@@ -60,7 +60,8 @@ def test_a_fused_sweep_is_the_plain_one(is_weighted, sizes, shrinkage, relabelle
 
 
 @pytest.mark.parametrize("n_threads", [2, 9])
-def test_thread_count_changes_nothing(n_threads):
+def test_thread_count_changes_nothing(n_threads, monkeypatch):
+    monkeypatch.setattr("recco.compute.relay.most_threads", lambda: n_threads)
     cells = dense_cells(*random_matrix(seed=2, shape=(400, 300)))
     fits = []
     for count in (1, n_threads):
