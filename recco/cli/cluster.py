@@ -51,7 +51,7 @@ Standardise = Annotated[
     Option(
         "--standardise/--as-given",
         help="Give each column mean 0 and deviation 1.  "
-        "[default: for bregman and its kin, if the columns are plainly in different units]",
+        "[default: if they are plainly in different units, but not for itcc or ccmod]",
     ),
 ]
 Plot = Annotated[
@@ -117,7 +117,7 @@ def cluster(
                 note(_describe(run))
 
     if plot:
-        _draw(matrix, first_runs, plot, standardise)
+        _draw(matrix, first_runs, plot)
     if output or (classes is None and not as_json):
         write_table(_assignments(matrix, first_runs), output)
     if as_json:
@@ -147,13 +147,13 @@ def _describe(run: "Run") -> str:
     )
 
 
-def _draw(matrix: "Matrix", runs: "list[Run]", path: Path, standardise: bool | None) -> None:
+def _draw(matrix: "Matrix", runs: "list[Run]", path: Path) -> None:
     from recco.cluster.units import standardised
     from recco.evaluation.cluster_plot import plot_reordered, save_figure
 
     found = {run.method: (run.model.row_labels_, run.model.column_labels_) for run in runs}
-    standardise = standardise or any(getattr(run.model, "units_", None) for run in runs)
-    values = standardised(matrix.values) if standardise else matrix.values
+    is_standardised = any(run.is_standardised for run in runs)
+    values = standardised(matrix.values) if is_standardised else matrix.values
     save_figure(plot_reordered(values, found), path)
 
 

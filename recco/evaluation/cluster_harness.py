@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 
 from recco.cluster.base import Coclustering, check_matrix
 from recco.cluster.bregman import BregmanCoclustering
@@ -27,6 +28,7 @@ class Run:
     seed: int
     model: Coclustering
     seconds: float
+    is_standardised: bool
 
     def record(self, classes: ArrayLike | None) -> dict[str, Any]:
         """A row for `summarise`: the scores, which are NaN without classes, and the time."""
@@ -47,12 +49,12 @@ def fit_runs(
 ) -> Iterator[Run]:
     """Fit each method once a seed. No class comes in here, so none can steer a fit.
 
-    `standardise` says whether every method gets standardised columns; None leaves it to each.
+    `standardise` says whether every method gets standardised columns. With None, those that can
+    take them do if the columns are in different units.
     """
     matrix = check_matrix(BaseEstimator(), matrix)
-    if standardise:
-        matrix = standardised(matrix)
     is_mixed = standardise is None and has_mixed_units(matrix)
+    standard = standardised(matrix) if standardise or is_mixed else matrix
     for method in methods:  # a misspelt last method should not cost the time of the others
         model = make_method(method, n_row_clusters, n_column_clusters, seed=None)
         if model.random_state is not None and len(seeds) > 1:
@@ -61,17 +63,30 @@ def fit_runs(
         with task(method, len(seeds)) as advance:
             for seed in seeds:
                 model = make_method(method, n_row_clusters, n_column_clusters, seed)
+                is_given_standard = bool(standardise) or (is_mixed and _needs_standardising(model))
                 if standardise is False and isinstance(model, BregmanCoclustering):
                     model.standardise = False
                 start = time.perf_counter()
-                model.fit(matrix)
-                yield Run(method, seed, model, time.perf_counter() - start)
+                model.fit(standard if is_given_standard else matrix)
+                seconds = time.perf_counter() - start
+                is_standardised = is_given_standard or bool(getattr(model, "units_", None))
+                yield Run(method, seed, model, seconds, is_standardised)
                 advance()
-        if is_mixed and not getattr(model, "units_", None):
+        if is_mixed and _needs_standardising(model):
             warn(
-                f"The columns seem to be in different units, so the widest decide {method}'s "
-                "clusters. standardise=True (--standardise) prevents that."
+                "The columns seem to be in different units, so they are standardised for "
+                f"{method}. standardise=False (--as-given) prevents that."
             )
+        elif is_mixed and get_tags(model).input_tags.positive_only:
+            warn(
+                f"{method} takes the cells for counts or amounts of one thing, but the columns "
+                "seem to be in different units. If they are, use the method bregman."
+            )
+
+
+def _needs_standardising(model: Coclustering) -> bool:
+    """The Bregman estimators see to it themselves, and methods for counts take no negatives."""
+    return model.accepts_negative and not isinstance(model, BregmanCoclustering)
 
 
 def summarise(records: Iterable[dict[str, Any]] | pd.DataFrame) -> pd.DataFrame:
@@ -124,7 +139,8 @@ def evaluate_clustering(
     seed : int, default=0
         The seed of the first.
     standardise : bool, optional
-        Whether every method gets columns of mean 0 and deviation 1. By default each decides.
+        Whether every method gets columns of mean 0 and deviation 1. By default it does if the
+        columns are plainly in different units, unless it is a method for counts.
 
     Returns
     -------

@@ -67,7 +67,8 @@ def test_cluster_takes_labels_from_a_mat_file_and_writes_its_outputs(run, tmp_pa
     [
         ((), 1, "are standardised"),
         (("--as-given",), 0.5, ""),
-        (("-m", "kmeans"), 0.5, "--standardise"),
+        (("-m", "kmeans"), 1, "are standardised"),
+        (("-m", "kmeans", "--as-given"), 0.5, ""),
         (("-m", "kmeans", "--standardise"), 1, ""),
     ],
 )

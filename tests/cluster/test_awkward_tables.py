@@ -87,8 +87,14 @@ def test_the_harness_standardises_for_every_method_or_none():
     methods = ["kmeans", "one-sided"]
     assert evaluate_clustering(methods, table, classes, standardise=True)["acc"].min() > 0.9
     assert evaluate_clustering(methods, table, classes, standardise=False)["acc"].max() < 0.75
-    with pytest.warns(ReccoWarning, match="widest decide kmeans"):
-        evaluate_clustering("kmeans", table, classes)
+
+
+def test_the_harness_standardises_mixed_units_by_default_but_not_for_counts():
+    table, classes = load_wine(return_X_y=True)
+    with pytest.warns(ReccoWarning, match="standardised for kmeans"):
+        assert evaluate_clustering("kmeans", table, classes)["acc"].item() > 0.9
+    with pytest.warns(ReccoWarning, match="ccmod takes the cells for counts"):
+        evaluate_clustering("ccmod", table, classes)
 
 
 def test_a_fitted_estimator_says_what_it_was_fitted_to():
