@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from recco.bregman.data.matrices import TripleCells
 from recco.bregman.divergences import Divergence
@@ -15,7 +14,7 @@ from recco.bregman.fit import place
 from recco.bregman.model import Axis, Model
 from recco.bregman.objective import Problem, Shrinkage, Summary
 from recco.bregman.schemes import Scheme
-from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, take
+from recco.compute.arrays import UNKNOWN, Floats, Ints, take
 from recco.compute.records import Record, array, part, positions
 from recco.compute.triples import Triples
 
@@ -90,49 +89,6 @@ class Tables(Record):
         shrinkage = Shrinkage((self.users.shrinkage, self.items.shrinkage), self.shrinkage)
         return Problem(divergence, scheme, shrinkage, summary, own.information)
 
-    def few_raters(self, ratings: Triples | None, fewest: int) -> tuple[Bools, Bools]:
-        """The blocks, and the items' details, that have fewer than `fewest` raters.
-
-        Without the ratings, that may be any detail, and any block of a small user cluster.
-        """
-        n_user_clusters, n_item_clusters = self.blocks.shape
-        users, items = self.users.labels % n_user_clusters, self.items.labels % n_item_clusters
-        if ratings is None:
-            is_small = np.bincount(users, minlength=n_user_clusters) < fewest
-            blocks = np.repeat(is_small[:-1, None], n_item_clusters - 1, axis=1)
-            return blocks, np.ones(self.items.details.shape, bool)
-        mask = ratings.to_csr(np.ones(len(ratings), np.float32))
-        in_cluster = _indicators(users[: ratings.n_rows], n_user_clusters).T
-        has_rated = mask @ _indicators(items[: ratings.n_columns], n_item_clusters) > 0
-        raters = (in_cluster @ has_rated.astype(np.float32)).toarray()[:-1, :-1]
-        details = np.zeros(self.items.details.shape, bool)
-        if details.size:
-            counts = (in_cluster @ mask).toarray().T
-            hidden = (counts * (counts < fewest)).sum(axis=1, keepdims=True)
-            # An item's details add up to a multiple of its effect, so a few cannot hide alone.
-            details[: len(counts)] = (counts < fewest) | ((hidden > 0) & (hidden < fewest))
-            details[len(counts) :] = True
-        return raters < fewest, details
-
-    def hiding(self, blocks: Bools, details: Bools, recentred: Bools) -> Tables:
-        """A copy in which some blocks are guessed from the others, and some details are 0.
-
-        In each item cluster the effects add up to a multiple of the blocks, which would give away
-        what is hidden. So the clusters in `recentred` move their mean effect into their blocks.
-        """
-        items = replace(self.items, details=np.where(details, 0, self.items.details))
-        if not (blocks.any() or recentred.any()):
-            return replace(self, items=items)
-        table = _filled_from_shown(self.blocks[:-1, :-1], ~blocks)
-        members = _indicators(items.labels % self.blocks.shape[1], self.blocks.shape[1])[:, :-1]
-        sizes = members.sum(axis=0)
-        shifts = recentred * (items.effects @ members) / np.maximum(sizes, 1)
-        table = np.vstack([table, table.mean(axis=0)]) + shifts
-        table = np.column_stack([table, table @ sizes / max(sizes.sum(), 1)])
-        return replace(
-            self, blocks=table, items=replace(items, effects=items.effects - members @ shifts)
-        )
-
     def scaled(self, factor: float) -> Tables:
         """A copy whose terms are all `factor` times as large."""
         users, items = (
@@ -189,28 +145,3 @@ class Tables(Record):
             errors = problem.divergence(ratings.values, model.predict(rows, ratings.columns))
         penalties = problem.divergence.factor * model.penalties(0, placed)
         return placed, np.bincount(rows, ratings.measure * errors, ratings.n_rows) + penalties
-
-
-def _filled_from_shown(blocks: Floats, shown: Bools) -> Floats:
-    """Give each hidden block the value in the most similar user cluster that shows it.
-
-    Failing that, it gets the mean of those shown in its item cluster. No hidden value is read.
-    """
-    blocks = np.where(shown, blocks, 0)
-    filled = np.where(shown, blocks, blocks.sum(axis=0) / np.maximum(shown.sum(axis=0), 1))
-    for row in np.flatnonzero(~shown.all(axis=1)):
-        shared = shown & shown[row]
-        gaps = ((blocks - blocks[row]) ** 2 * shared).sum(axis=1) / np.maximum(
-            shared.sum(axis=1), 1
-        )
-        gaps = np.where(shown & shared.any(axis=1, keepdims=True), gaps[:, None], np.inf)
-        columns = np.flatnonzero(~shown[row] & np.isfinite(gaps).any(axis=0))
-        filled[row, columns] = blocks[gaps.argmin(axis=0)[columns], columns]
-    return filled
-
-
-def _indicators(labels: Ints, n_clusters: int) -> sparse.csr_array:
-    """A 0/1 matrix of (members, clusters)."""
-    starts = np.arange(len(labels) + 1)
-    entries = np.ones(len(labels), np.float32), labels, starts
-    return sparse.csr_array(entries, shape=(len(labels), n_clusters))

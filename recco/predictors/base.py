@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -145,6 +146,12 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
 
     def _check_loaded(self) -> None:
         """Raise `ReccoError` if a file breaks a rule that the axes of its record cannot state."""
+
+    def _recall_shared(self, shared: Mapping[str, NDArray[Any]] | None) -> None:
+        """After loading, note what the first file withheld, given its arrays.
+
+        They are None if the model came as one file.
+        """
 
     def _fit_on_dask(self, log: "ShardedLog") -> Parameters:
         """`_fit` for a log that stays on Dask's workers. Without it, `check_dask` refuses."""
@@ -556,6 +563,7 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
             attribute_effects=self._attribute_effects,
             shareable=self._shareable,
             check_loaded=self._check_loaded,
+            recall_shared=self._recall_shared,
             with_state=self._served_with,
         )
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recco.bregman.data.matrices import TripleCells
+from recco.bregman.disclosure import Hidden, hide
 from recco.bregman.divergences import Divergence, Logistic, get_divergence
 from recco.bregman.fit import fit_coclustering
 from recco.bregman.mbi import PRECISION
@@ -73,6 +77,11 @@ class BregmanPredictor(Predictor[Tables]):
         The shrinkage that was used for the blocks, and for each side's effects.
     objective_history_ : list of float
         The objective after each iteration of the run that was kept. It is not saved.
+
+    References
+    ----------
+    Banerjee, Dhillon, Ghosh, Merugu and Modha, "A generalized maximum entropy approach to Bregman
+    co-clustering and matrix approximation", JMLR 8, 2007.
 
     Examples
     --------
@@ -176,7 +185,11 @@ class BregmanPredictor(Predictor[Tables]):
                 parallel_starts=isinstance(cells, TripleCells) and cells.n_stored <= SEARCH_CELLS,
                 advance=advance,
             )
-        return Tables.of(model, self.objective_history_[-1])
+        tables = Tables.of(model, self.objective_history_[-1])
+        # Counted now, since later ratings add raters to a block and leave its value as it is.
+        self._hidden: Hidden | None = Hidden.counted(tables, cells, MIN_RATERS)
+        self._fitted_scale = scale
+        return tables
 
     def _score(self, users: Ints, items: Ints) -> Floats:
         return self._problem().means(self.parameters_.terms(users, items))
@@ -203,21 +216,41 @@ class BregmanPredictor(Predictor[Tables]):
         if self.state_.missing_file is not None:  # these tables came from a shareable file
             return parameters
         whole, history = self.parameters_, self.history_
-        blocks, details = whole.few_raters(None if history is None else history.triples, MIN_RATERS)
-        labels = whole.items.labels
-        n_rare, n_common = (
-            np.bincount(labels[own & (labels != UNKNOWN)], minlength=self.n_item_clusters_)
-            for own in (rare_items, ~rare_items)
-        )
-        if history is None:
-            blocks |= n_common == 0
-        recentred = blocks.any(axis=0) | ((n_rare > 0) & (n_rare < MIN_RATERS))
-        shown = parameters.hiding(blocks, details, recentred)
-        if self.divergence == "logistic" and history:  # its link is flatter on a rounded scale
-            fitted = whole.problem(self._divergence(history.scale), get_scheme(self.scheme))
-            shown = shown.scaled(fitted.variance / self._problem().variance)
+        hidden = self._hidden or self._recounted() or Hidden.everything(whole)
+        if history is not None:  # which has the added items, and lacks the forgotten users
+            today = Hidden.counted(whole, TripleCells(history.triples), MIN_RATERS)
+            hidden = today.including(hidden, self.state_.items.n_fitted)
+        labels = whole.items.labels[rare_items]
+        n_rare = np.bincount(labels[labels != UNKNOWN], minlength=self.n_item_clusters_)
+        shown = hide(parameters, hidden, recentred=(n_rare > 0) & (n_rare < MIN_RATERS))
         totals = replace(shown.totals, smallest=self.scale_.low, largest=self.scale_.high)
-        return replace(shown, totals=totals)
+        return replace(shown.scaled(self._stretch(self.scale_)), totals=totals)
+
+    def _recall_shared(self, shared: Mapping[str, NDArray[Any]] | None) -> None:
+        """Files hold no count of raters, but what the first file hid must stay hidden."""
+        self._fitted_scale, rarity = self.scale_, self.state_.rarity
+        if shared is None or rarity is None:
+            self._hidden = self._recounted()
+        elif "parameters.blocks" in shared:
+            shown = Tables.from_arrays(shared, {}, "parameters.")
+            shown = shown.scaled(1 / self._stretch(rarity.scale))
+            self._hidden = Hidden.read_off(self.parameters_, shown)
+        else:
+            self._hidden = Hidden.everything(self.parameters_)
+
+    def _recounted(self) -> Hidden | None:
+        """What was to be hidden at the fit, if the history is still just the fit's ratings."""
+        history, totals = self.history_, self.parameters_.totals
+        if history is None or len(history) != totals.n_ratings:
+            return None
+        cells = TripleCells(history.triples)
+        if not math.isclose(cells.summary().total, totals.total, rel_tol=1e-12):
+            return None
+        return Hidden.counted(self.parameters_, cells, MIN_RATERS)
+
+    def _stretch(self, scale: Scale) -> float:
+        """The factor on terms that keeps their effect on another scale: 1 but for "logistic"."""
+        return self._problem(self._fitted_scale).variance / self._problem(scale).variance
 
     def _check_loaded(self) -> None:
         tables = self.parameters_
@@ -241,8 +274,9 @@ class BregmanPredictor(Predictor[Tables]):
             return Logistic(low, high if high > low else low + max(abs(low), 1))
         return get_divergence(self.divergence)
 
-    def _problem(self) -> Problem:
-        return self.parameters_.problem(self._divergence(self.scale_), get_scheme(self.scheme))
+    def _problem(self, scale: Scale | None = None) -> Problem:
+        divergence = self._divergence(scale or self.scale_)
+        return self.parameters_.problem(divergence, get_scheme(self.scheme))
 
 
 def _shrinkage(name: str, option: float | str | None, default: float | None) -> float | None:

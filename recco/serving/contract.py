@@ -5,11 +5,12 @@ Nothing in this package imports a predictor. `Predictor.served_` gives the `Mode
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from recco.choice.model import ChoiceModel
@@ -148,6 +149,7 @@ class Model:
     attribute_effects: Callable[[int, int], dict[str, float]]
     shareable: Callable[[Any, Bools], Record]
     check_loaded: Callable[[], None]
+    recall_shared: Callable[[Mapping[str, NDArray[Any]] | None], None]
     with_state: Callable[[State], Model]
 
     def score(self, users: Ints, items: Ints) -> Floats:

@@ -60,12 +60,15 @@ def read_model(file: File, private: File | None, make_predictor: MakePredictor) 
             f"{name or 'The file'} was fitted to fewer than {MIN_RATERS} users, so all of it is "
             f"in {missing}, which is missing. Put that file beside it."
         )
+    shared = first.arrays if first.metadata.get("holds") == "shareable" else None
     with files.any_error_is_unsoundness(file):
         if second is not None:
             first = first.completed_by(second)
         elif first.metadata.get("holds") == "shareable":
             first = replace(first, metadata=first.metadata | {"missing_file": missing})
-        return _predictor_of(first, make_predictor)
+        predictor = _predictor_of(first, make_predictor)
+        predictor.served_.recall_shared(shared)
+    return predictor
 
 
 def _predictor_of(packed: Packed, make_predictor: MakePredictor) -> Any:

@@ -5,8 +5,10 @@ import pytest
 
 from recco.bregman.data.matrices import TripleCells, dense_cells
 from recco.bregman.data.shards import ShardedCells
+from recco.bregman.disclosure import Hidden
 from recco.bregman.divergences import Squared
 from recco.bregman.fit import fit_coclustering
+from recco.bregman.tables import Tables
 from recco.bregman.tuning import Given, choose_hyperparameters
 from tests.bregman.plain import random_matrix
 
@@ -51,3 +53,11 @@ def test_shards_choose_on_the_same_sample(whole_and_sharded, monkeypatch):
         for cells in whole_and_sharded
     )
     assert whole == sharded
+
+
+def test_shards_find_the_same_blocks_short_of_raters(whole_and_sharded):
+    model, objectives = fit_coclustering(whole_and_sharded[0], (6, 4), rng=np.random.default_rng(0))
+    tables = Tables.of(model, objectives[-1])
+    whole, sharded = (Hidden.counted(tables, cells, 5).blocks for cells in whole_and_sharded)
+    assert 0 < whole.mean() < 1
+    np.testing.assert_array_equal(sharded, whole)
