@@ -102,5 +102,8 @@ def _effect(term: int, labels: Ints) -> int:
 @inner_kernel
 def _add_to_score(gram: Floats, target: int, term: int, amount: float) -> None:
     """Follow a change in one term's coefficient: every term's product with the residual moves."""
-    for other in range(target):
-        gram[other, target] -= amount * gram[min(other, term), max(other, term)]
+    residual, moved, change = np.uint64(target), np.uint64(term), np.float32(amount)
+    for other in range(moved):
+        gram[other, residual] -= change * gram[other, moved]
+    for other in range(moved, residual):
+        gram[other, residual] -= change * gram[moved, other]

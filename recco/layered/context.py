@@ -1,5 +1,7 @@
 """The residuals, as the terms of time and of attributes read them in the midst of a sweep."""
 
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,8 @@ from recco.compute.threads import parallel_map, row_chunks
 from recco.layered.workspace import Observations
 
 CELLS_PER_CHUNK = 250_000
+CELLS_PER_TOTAL, N_PARTS = 16, 2
+"""Each thread adds into totals of its own, which pays only where they are few beside the ratings."""
 
 
 class Residuals(NamedTuple):
@@ -28,11 +32,21 @@ class Residuals(NamedTuple):
 
     def totals(self, groups: Ints, n_groups: int) -> Floats:
         """`weighted_totals` by each rating's group, with no array as long as the log."""
-        totals, starts = np.zeros((n_groups, 2)), self.cells.starts
-        for first, stop in row_chunks(starts, CELLS_PER_CHUNK):
-            cells = slice(starts[first], starts[stop])
-            _add_totals(groups[cells], self.values[cells], _precisions(first, stop, self), totals)
-        return totals
+        starts, chunks = self.cells.starts, row_chunks(self.cells.starts, CELLS_PER_CHUNK)
+
+        def add_up(own_chunks: list[tuple[int, int]]) -> Floats:
+            totals = np.zeros((n_groups, 2))
+            for first, stop in own_chunks:
+                cells, precisions = (
+                    slice(starts[first], starts[stop]),
+                    _precisions(first, stop, self),
+                )
+                _add_totals(groups[cells], self.values[cells], precisions, totals)
+            return totals
+
+        is_worth_sharing = len(chunks) > 1 and len(groups) > CELLS_PER_TOTAL * n_groups
+        n_parts = N_PARTS if is_worth_sharing else 1
+        return reduce(iadd, parallel_map(add_up, [chunks[n::n_parts] for n in range(n_parts)]))
 
     def subtract(self, groups: Ints, amounts: Floats) -> None:
         """Take from each residual its group's amount."""

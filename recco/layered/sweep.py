@@ -19,7 +19,7 @@ from recco.layered.algebra import add_gram, clear, copy_scaled, dot
 from recco.layered.coclusters import add_table_equations, redraw_labels
 from recco.layered.conditionals import draw_linear_traits, redraw_noise
 from recco.layered.cutpoints import draw_latents, step_cutpoints
-from recco.layered.simd import N_LANES, prefetch
+from recco.layered.simd import N_LANES, prefetch, splat, store
 from recco.layered.workspace import (
     N_CLUSTERS,
     PIECE,
@@ -66,28 +66,31 @@ def gather(start: int, end: int, step: Step, scratch: Scratch) -> Row:
     cells, other, size = step.cells, step.other, step.own.expected.shape[1]
     row = _row(end - start, scratch)
     for cell in range(end - start):
-        _fetch(min(start + cell + AHEAD, len(cells.columns) - 1), row.design.shape[1], step)
+        _fetch(min(start + cell + AHEAD, len(cells.columns) - 1), size, step)
         column: Any = np.uint32(cells.columns[start + cell])  # unsigned: indexing never wraps
         weight = cells.weights[_place(start + cell, step)] if len(cells.weights) else np.float32(1)
         root = other.root_precision[column] * np.sqrt(weight)
         copy_scaled(other.traits, column, root, row.design, cell)
         row.design[cell, 0] = row.roots[cell] = root
         row.weights[cell] = weight
+        for term in range(size, size + N_CLUSTERS * len(step.tables), N_LANES):
+            store(row.design, cell, term, splat(0))
         for layer in range(len(step.tables)):
-            for cluster in range(N_CLUSTERS):
-                term = np.uint64(size + N_CLUSTERS * layer + cluster)
-                row.design[cell, term] = root * np.float32(other.labels[column, layer] == cluster)
+            row.design[cell, np.uint64(size + N_CLUSTERS * layer + other.labels[column, layer])] = (
+                root
+            )
     return row
 
 
 @inner_kernel
-def _fetch(cell: int, width: int, step: Step) -> None:
+def _fetch(cell: int, size: int, step: Step) -> None:
     """Send for what a rating will need. In a large log each part would miss the cache."""
     other, partner = step.other, step.cells.columns[np.uint64(cell)]
     first = partner * other.traits.shape[1]
-    for place in range(first, first + width + 1, N_LANES):  # a row may straddle one more line
+    for place in range(first, first + size + N_LANES, N_LANES):  # a row may straddle one more line
         prefetch(other.traits, place)
     prefetch(other.root_precision, partner)
+    prefetch(other.labels, partner * other.labels.shape[1])
     prefetch(step.residuals, _place(cell, step))
 
 
