@@ -13,7 +13,7 @@ from recco.layered.workspace import Observations
 
 CELLS_PER_CHUNK = 250_000
 CELLS_PER_TOTAL, N_PARTS = 16, 2
-"""Each thread adds into totals of its own, which pays only where they are few beside the ratings."""
+"""Each thread adds into totals of its own, which pays only if they are few beside the ratings."""
 
 
 class Residuals(NamedTuple):
