@@ -71,10 +71,11 @@ class Links(Record):
         cosine_scales = ((np.diff(starts) + DAMPING) ** -0.5).astype(np.float32)
         n_links = int(np.clip(LINK_BUDGET // cells.n_columns, FEWEST_LINKS, MOST_LINKS))
 
-        def link(chunk: tuple[int, int]) -> tuple[Ints, Ints, Floats, Floats]:
+        def link(chunk: tuple[int, int]) -> list[Ints | Floats]:
             own = starts[max(chunk[0], first_item) : max(chunk[1], first_item) + 1]
             sequences = (cells.starts, users, items, places)
-            return _strongest_links(own, raters.data, *sequences, cosine_scales, n_links, *pairing)
+            links = _strongest_links(own, raters.data, *sequences, cosine_scales, n_links, *pairing)
+            return [column.copy() for column in links]  # less the room that was not needed
 
         chunks = row_chunks(starts, max(CELLS_PER_CHUNK, cells.n_columns))
         counts, targets, weights, n_raters = map(
@@ -139,7 +140,7 @@ def _strongest_links(
     weights, n_raters = np.empty(room, np.float32), np.empty(room, np.float32)
     totals = np.zeros((n_items, 2), np.float32)  # the weight and the raters of each link
     met, strengths = np.empty(n_items + 1, np.int32), np.empty(n_items, np.float32)
-    n_kept = 0
+    bounds, n_kept = np.zeros(2, np.int64), 0
     for row in range(n_rows):
         cells = item_cells[item_starts[row] : item_starts[row + 1]]
         n_used, n_met = min(len(cells), MAX_RATERS), 0
@@ -161,11 +162,12 @@ def _strongest_links(
                 totals[item, 1] += 1
         for place in range(n_met):
             strengths[place] = totals[met[place], 0] * cosine_scales[met[place]]
-        for place in best_cells(np.array([0, n_met]), strengths[:n_met], n_links):
+        bounds[1] = n_met
+        for place in best_cells(bounds, strengths[:n_met], n_links):
             targets[n_kept], n_raters[n_kept] = met[place], totals[met[place], 1]
             weights[n_kept] = totals[met[place], 0] * len(cells) / n_used
             n_kept += 1
         counts[row] = min(n_met, n_links)
         for place in range(n_met):
             totals[met[place], 0] = totals[met[place], 1] = 0
-    return counts, targets[:n_kept].copy(), weights[:n_kept].copy(), n_raters[:n_kept].copy()
+    return counts, targets[:n_kept], weights[:n_kept], n_raters[:n_kept]

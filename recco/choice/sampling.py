@@ -52,7 +52,7 @@ def choice_sets(
             seen = places[histories.cells.columns]
             odds[histories.cells.rows[seen != UNKNOWN], seen[seen != UNKNOWN]] = 0
         odds[chosen.rows, places[chosen.columns]] = TAKEN
-        rows, columns, chances = _systematic_sample(odds, offsets[users], N_SAMPLED)
+        rows, columns, chances = _systematic_sample(odds, offsets[users], N_SAMPLED, len(chosen))
         inputs = np.zeros((len(INPUTS), len(rows)), np.float32)
         for name, signal in signals.items():
             inputs[SIGNALS.index(name)] = signal[rows, columns]
@@ -71,12 +71,14 @@ def choice_sets(
 
 
 @kernel
-def _systematic_sample(odds: Floats, offsets: Floats, n: int) -> tuple[Ints, Ints, Floats]:
-    """About `n` cells of each row in proportion to `odds`, and every cell that is TAKEN.
+def _systematic_sample(
+    odds: Floats, offsets: Floats, n: int, n_taken: int
+) -> tuple[Ints, Ints, Floats]:
+    """About `n` cells of each row in proportion to `odds`, and the `n_taken` that are TAKEN.
 
     Returns their rows, their columns and the chance that each had of being drawn.
     """
-    room = len(odds) * (n + 2) + np.count_nonzero(odds == TAKEN)
+    room = len(odds) * (n + 2) + n_taken
     rows, columns, chances = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
     n_drawn = 0
     for row in range(len(odds)):

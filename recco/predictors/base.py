@@ -172,8 +172,25 @@ class Predictor(RegressorMixin, BaseEstimator, ABC, Generic[Parameters]):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from `Ratings`, from a frame of ratings, or from pairs `X` with ratings `y`.
 
-        A Dask frame of ratings is fitted where it lies, by `layered` or `bregman`.
-        It leaves no history.
+        Parameters
+        ----------
+        X : Ratings, frame, or list of (user, item, rating)
+            The log, with any times and weights. With `y`, just the (user, item) pairs. A Dask frame
+            is fitted where it lies, by `layered` or `bregman`, and leaves no `history_`.
+        y : array of shape (pairs,), optional
+            The rating of each pair.
+        sample_weight : array of shape (pairs,), optional
+            How much each of `y` counts.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from recco import BiasPredictor
+        >>> BiasPredictor().fit([("ann", "tea"), ("bo", "tea")], [5, 4])
+        <BiasPredictor(), fitted: 2 users, 1 item, 2 ratings>
         """
         if y is None and sample_weight is None and is_on_dask(X):
             state = self._state_on_dask(X)

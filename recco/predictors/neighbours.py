@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recco.compute.arrays import Bools, Floats, Ints
-from recco.compute.kernels import kernel
+from recco.compute.kernels import inner_kernel, kernel
 
 GRID = 2**30
 """Similarities are whole multiples of 1 / GRID, so that rounding errors cannot break a tie."""
@@ -101,7 +101,7 @@ def compare(
     return met[:n_met]
 
 
-@kernel
+@inner_kernel
 def nearest_deviation(
     item: int, graph: RatingGraph, weights: Floats | None, scratch: Scratch
 ) -> float:
@@ -190,7 +190,7 @@ def item_deviations(
     return deviations
 
 
-@kernel
+@inner_kernel
 def _replace_least(heap: Ints, key: int) -> None:
     place, child = 0, 1
     while child < len(heap):

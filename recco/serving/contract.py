@@ -86,7 +86,7 @@ class State:
     items: Roster
     scale: Scale
     history: Ratings | None
-    """Under the ids of `users` and `items`. None if the model was saved without its ratings."""
+    """Under the ids of `users` and `items`. None if saved without it, or fitted on Dask."""
     now: float | None
     """The time of the latest rating, in days since 1970, if the fit had times."""
     lists: ListModel
@@ -111,8 +111,8 @@ class State:
         """The history, for work that cannot do without it."""
         if self.history is None:
             raise ReccoError(
-                "This needs the model's ratings, and it was saved without them. Hand them back "
-                "with --ratings FILE, or in Python with model.with_history(ratings)."
+                "This needs the model's ratings, and it was saved without them or fitted on Dask. "
+                "Hand them back with --ratings FILE, or in Python with model.with_history(ratings)."
             )
         return self.history
 

@@ -210,9 +210,7 @@ def with_table(model: Model, side: Side, source: Any) -> Model:
     """With newer cells for `where` and `max_per` to read. Unlike `with_items`, it adds no id."""
     roster = model.state.roster(side)
     old = roster.attributes
-    table = as_attributes(
-        source, side.removesuffix("s"), roster.ids, kinds=old.kinds if old else None
-    )
+    table = as_attributes(source, side.removesuffix("s"), roster.ids, like=old)
     table = table.take(roster.ids.locate(table.ids, table.noun) != UNKNOWN)
     return model.changed(**{side: replace(roster, attributes=old.updated(table) if old else table)})
 

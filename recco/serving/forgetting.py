@@ -65,7 +65,7 @@ def _refuse_rare_items(state: State) -> None:
     if state.rare_items[: state.items.n_fitted].any():
         raise ReccoError(
             f"Items with fewer than {MIN_RATERS} raters would keep what these users said of them, "
-            "as the model was saved without its ratings. Hand those back first, with --ratings "
+            "as the model does not have its ratings. Hand those back first, with --ratings "
             "FILE or model.with_history(ratings), or fit again without these users."
         )
 

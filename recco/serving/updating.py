@@ -82,7 +82,7 @@ def with_attributes(model: Model, side: Side, source: Any) -> Model:
     if source is old.attributes:
         return model
     try:
-        table = as_attributes(source, noun, kinds=old.attributes.kinds if old.attributes else None)
+        table = as_attributes(source, noun, like=old.attributes)
     except NoRatings:  # an empty day
         return model
     if model.uses_attributes and old.encoding is None and old.n_fitted and table.kinds:
