@@ -8,17 +8,18 @@ from recco.compute.arrays import UNKNOWN, Bools, Floats, Ints, Seed, generator
 from recco.compute.query import Query
 from recco.compute.records import Record, part
 from recco.compute.triples import Triples
-from recco.deep.rating.dynamics import NEVER
 from recco.deep.rating.model import N_UNCERTAINTIES, Arrays, LatentModel, LatentSide, Validation
+from recco.deep.rating.sharing import shareable
 from recco.errors import ReccoError, check_count, check_number, require
-from recco.io.limits import MAX_CLUSTERS
 from recco.layered.predictive import Distribution
 from recco.layered.sharing import blurred
+from recco.limits import MAX_CLUSTERS
 from recco.predictors.base import Side
 from recco.predictors.calibration import Calibration
 from recco.predictors.probabilistic import ProbabilisticPredictor
 from recco.progress import task
 from recco.ratings import Ratings
+from recco.serving.rarity import MIN_RATERS
 
 MAX_CODE_SIZE = 256
 MAX_LOSS_WEIGHT = 1_000_000
@@ -198,17 +199,14 @@ class DeepCCPredictor(ProbabilisticPredictor[CalibratedNetworks]):
         return effects
 
     def _shareable(self, parameters: CalibratedNetworks, rare_items: Bools) -> CalibratedNetworks:
-        """An item's drift is that of its last few raters, and the edge of a bin is one rating."""
         networks, calibration = parameters.networks, parameters.calibration
-        known = networks.items.known
-        known = replace(
-            known, drifts=np.zeros_like(known.drifts), latest=np.full_like(known.latest, NEVER)
-        )
+        # Once the fit's users are gone, its most rated item tells how many there were at least.
+        n_users = self.state_.users.n_fitted or int(networks.items.known.counts.max(initial=0))
         bounds = np.array(self.scale_.levels or (self.scale_.low, self.scale_.high))
-        if len(calibration.weights):
+        if len(calibration.weights):  # the edge of a bin is one rating
             calibration = replace(calibration, ordinal=blurred(calibration.ordinal, bounds))
         return CalibratedNetworks(
-            replace(networks, items=replace(networks.items, known=known)), calibration
+            shareable(networks, rare_items, n_users // MIN_RATERS), calibration
         )
 
     def _check_loaded(self) -> None:

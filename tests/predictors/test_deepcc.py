@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg import orth
 from sklearn.metrics import root_mean_squared_error
 
 import recco
@@ -140,3 +141,28 @@ def test_fitting_without_torch_names_the_extra(log, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ReccoError, match=r"\[deep\]"):
         DeepCCPredictor().fit(log)
+
+
+@pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
+def test_the_first_file_of_a_few_users_does_not_span_their_lists(tmp_path):
+    rng = np.random.default_rng(0)
+    lists = rng.random((20, 300)) < 0.6
+    users, items = np.nonzero(lists)
+    model = DeepCCPredictor(max_steps=10).fit(np.c_[users, items], rng.integers(1, 6, len(users)))
+    model.save(tmp_path / "m.recco")
+    assert_allclose(
+        recco.load(tmp_path / "m.recco").predict([(0, 1), (5, 7)]), model.predict([(0, 1), (5, 7)])
+    )
+    (tmp_path / "m.recco.private").unlink()
+
+    def explained(model):
+        """The share of the variance of the users' lists that lies in the span of the tables."""
+        encoder, known = model.parameters_.networks.users.encoder, model.parameters_.networks.items
+        tables = encoder.feedback_basis, encoder.mask_embeddings, encoder.rating_embeddings
+        joined = np.hstack([*tables, known.known.codes]).astype(float)
+        span = orth(joined - joined.mean(axis=0), rcond=1e-5)
+        centred = lists[:, np.array(list(model.item_ids_), int)] - lists.mean(axis=1, keepdims=True)
+        return ((centred @ span) ** 2).sum() / (centred**2).sum()
+
+    assert explained(model) > 0.9
+    assert explained(recco.load(tmp_path / "m.recco")) < 0.35  # 4 directions for 20 lists
