@@ -30,8 +30,8 @@ _SURNAME_ENDS = (
     "berg by court dale ford gren holm ley mont ner ova quist ridge sen ski ton vik wick"
 )
 _GENRES = list(_NOUNS)
-OFF_GENRE_SHARE = 0.15
-SECOND_TAG_SHARE = 0.3
+OFF_GENRE_SHARE, SECOND_TAG_SHARE = 0.15, 0.3
+"""Of films: those whose genre is drawn at random, and those that draw a second one."""
 
 
 def invent_titles(

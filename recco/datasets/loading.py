@@ -8,14 +8,14 @@ import pandas as pd
 from recco.datasets.catalogue import CATALOGUE
 from recco.datasets.downloads import fetch
 from recco.errors import ReccoError, check_choice
-from recco.io.headers import is_header_of_records
-from recco.io.layout import Kind
+from recco.formats.headers import is_header_of_records
+from recco.formats.layout import Expectation
+from recco.formats.reader import open_table
+from recco.formats.table import Dialect
 from recco.io.logs import read_ratings
-from recco.io.reader import open_table
-from recco.io.table import Dialect
 from recco.io.titles import read_titles
 from recco.ratings import Ratings
-from recco.ratings.ids import id_text
+from recco.tables.ids import id_text
 
 PEOPLE = ["user", "age", "gender", "zip_code"]
 
@@ -37,10 +37,12 @@ class Dataset:
 
     Examples
     --------
-    >>> folder = getfixture("tmp_path")
-    >>> _ = (folder / "ratings.dat").write_text("1::7::5::978300760\\n2::7::3::978302109\\n")
-    >>> load("ml-1m", folder).ratings
-    Ratings(2 ratings, 2 users, 1 items, 1 to 5, 5 levels)
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "ratings.dat").write_text("1::7::5::978300760\\n2::7::3::978302109")
+    ...     load("ml-1m", folder).ratings
+    Ratings(2 ratings, 2 users, 1 item, 1 to 5, 5 levels)
     """
 
     ratings: Ratings
@@ -60,6 +62,11 @@ def load(name: str, folder: str | Path | None = None, *, download: bool = False)
         Holds the files as they were published, or their zip archive. Defaults to `datasets/NAME`.
     download : bool, default=False
         Whether to fetch any files that are absent. That accepts the publisher's terms.
+
+    Returns
+    -------
+    Dataset
+        The ratings, with the titles and the people where the set has them.
 
     Examples
     --------
@@ -85,7 +92,7 @@ def load(name: str, folder: str | Path | None = None, *, download: bool = False)
         )
     return Dataset(
         read_ratings(ratings, scale=source.scale),
-        None if titles is None else read_titles(titles),
+        None if titles is None else read_titles(titles, legacy_encoding="cp1252"),
         None if people is None else _read_people(people),
         source.terms,
     )
@@ -103,7 +110,7 @@ def _find(folder: Path, name: str, file: str | None) -> Path | None:
 
 
 def _read_people(path: Path) -> pd.DataFrame:
-    with open_table(path, Kind(len(PEOPLE), is_header_of_records), Dialect()) as table:
+    with open_table(path, Expectation(len(PEOPLE), is_header_of_records), Dialect()) as table:
         batches = table.batches(range(min(table.columns.width, len(PEOPLE))))
         frames = [pd.DataFrame(dict(zip(PEOPLE, b.columns, strict=False))) for b in batches]
     people = pd.concat(frames, ignore_index=True)

@@ -9,18 +9,24 @@ from scipy.optimize import brentq
 from scipy.spatial.distance import pdist
 
 from recco.compute.arrays import Floats, Ints
+from recco.compute.ragged import starts_of
 
 OFFSET_SPREAD = 0.5
 """Standard deviation, in stars, of users' generosity and of items' quality."""
-GROUP_SPREAD = 0.65
-PERSONAL_SPREAD = 0.3
+GROUP_SPREAD, PERSONAL_SPREAD = 0.65, 0.3
+"""The same for what a pair of groups adds, and for what a user's own taste adds to an item."""
 N_TRAITS = 4
+"""The length of the vectors whose product is that own taste."""
 ACTIVITY_SPREAD = 1.0
 """Standard deviation of the log of a user's activity and of an item's popularity."""
 QUALITY_DRAW = 0.8
 """How much a star of quality adds to the log of an item's popularity."""
 OWN_AUDIENCE_PULL = 5.0
+"""A user is this many times likelier to rate an item of their own audience."""
 FEWEST_RATINGS = 5
+"""Of each user, where the total allows."""
+N_TABLES = 50
+"""Drawn for the groups' tastes. One alone may have two groups that are nearly alike."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +60,7 @@ def taste_table(shape: tuple[int, int], rng: np.random.Generator) -> Floats:
     """What each user group adds to each item group: the most distinct of several draws."""
     if min(shape) == 1:
         return np.zeros(shape)
-    tables = rng.normal(size=(50, *shape))
+    tables = rng.normal(size=(N_TABLES, *shape))
     tables -= tables.mean(axis=1, keepdims=True)
     tables -= tables.mean(axis=2, keepdims=True)
     tables *= GROUP_SPREAD / tables.std(axis=(1, 2), keepdims=True)
@@ -96,7 +102,7 @@ def choose_items(audiences: Ints, counts: Ints, items: Side, rng: np.random.Gene
         )
         members = audiences[users] == audience
         drawn[members] = np.searchsorted(chances, draws[members] * chances[-1])
-    rank = np.arange(len(users)) - (np.cumsum(counts) - counts)[users]
+    rank = np.arange(len(users)) - starts_of(counts)[users]
     floor = 2 * n_items * users  # lifts each user above the last, so the maximum starts afresh
     skipped = np.maximum.accumulate(drawn - rank + floor) - floor
     return (rank + np.minimum(skipped, n_items - counts[users])).astype(np.int32)

@@ -208,6 +208,6 @@ def _novelty(ages: Ints) -> Floats:
 def _choose(log_chances: Floats, sizes: Ints, rng: Generator) -> tuple[Ints, Ints]:
     """Up to `sizes` columns of each row, drawn without replacement by the Gumbel-top-k trick."""
     keys = log_chances + rng.gumbel(size=log_chances.shape)
-    places = np.argsort(np.argsort(-keys, axis=1), axis=1)
-    rows, columns = np.nonzero((places < sizes[:, None]) & np.isfinite(keys))
+    lowest = np.sort(keys)[np.arange(len(keys)), -np.minimum(sizes, keys.shape[1])]
+    rows, columns = np.nonzero((keys >= lowest[:, None]) & np.isfinite(keys))
     return rows, columns

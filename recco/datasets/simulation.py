@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from scipy.special import ndtr
 
 from recco.compute.arrays import Floats, Ints, Seed, generator
+from recco.compute.ragged import starts_of
 from recco.compute.threads import row_chunks
 from recco.datasets.film_titles import invent_titles
 from recco.datasets.population import Side, choose_items, interactions, rating_counts, taste_table
@@ -23,8 +24,8 @@ from recco.progress import task
 from recco.ratings import Ids, Ratings, Scale
 
 STARS = Scale.stepped(0, 5, 1)
-LEVEL = 2.9
-NOISE = 0.85
+LEVEL, NOISE = 2.9, 0.85
+"""The mean score, and the standard deviation of a rating around its score, in stars."""
 CLICK_WEIGHT = 0.2
 """The weight of a "sounds awful" click: no stars, from someone who has not seen the film."""
 OPENING = np.datetime64("1996-03-01", "s")
@@ -114,6 +115,7 @@ class Simulation:
 
     @cached_property
     def item_groups(self) -> pd.Series:
+        """Each item's planted taste group, by id."""
         return by_id(self.items.groups)
 
     @cached_property
@@ -123,6 +125,7 @@ class Simulation:
 
     @cached_property
     def item_audiences(self) -> pd.Series:
+        """Each item's planted who-rates-what group, by id."""
         return by_id(self.items.audiences)
 
     def expected(self, users: Any, items: Any) -> Floats:
@@ -134,8 +137,7 @@ class Simulation:
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         """The log in frames of about a million rows: user, item, rating, weight and time."""
-        starts = np.concatenate([[0], np.cumsum(self.counts)])
-        spans = row_chunks(starts, RATINGS_PER_CHUNK)
+        spans = row_chunks(starts_of(self.counts), RATINGS_PER_CHUNK)
         with task("Simulating ratings", len(spans)) as advance:
             for first, stop in spans:
                 yield self._draw(first, stop)

@@ -6,6 +6,9 @@ from recco.deep.mixture import TiedMixture, standardised, variational_bound
 from recco.deep.rating.sparse import Pattern
 
 TINY = 1e-12
+"""Keeps a mean over no cells finite."""
+EMPTY_BLOCK_WEIGHT = 1e-3
+"""Added to each block's weight, so that an empty block has a mean of 0 and a bounded gradient."""
 LEAST_SHARE = 1e-4
 """Added to the share of information, which is 0 while every row is in every cluster alike."""
 
@@ -26,7 +29,7 @@ def masked_cross_loss(
     residuals = residuals - (weights * residuals).sum() / (weights.sum() + TINY)
     totals = rows.T @ (cells.holding(weights * residuals) @ columns)
     sizes = rows.T @ (cells.holding(weights) @ columns)
-    kept = (totals.square() / (sizes + 1e-3)).sum()
+    kept = (totals.square() / (sizes + EMPTY_BLOCK_WEIGHT)).sum()
     return -(kept / ((weights * residuals.square()).sum() + TINY) + LEAST_SHARE).log()
 
 

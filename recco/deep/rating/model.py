@@ -36,6 +36,7 @@ ROWS_PER_CHUNK = 20_000
 """Bounds the hidden units that are held at once when a whole catalogue is encoded."""
 
 N_UNCERTAINTIES = 4
+"""The columns of `LatentModel.uncertainty`: two for each side."""
 
 _SHARED_AXES = {axis: axis for axis in ("code", "clusters", "memories")}
 
