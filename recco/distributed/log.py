@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from operator import attrgetter, itemgetter
-from typing import Any, Unpack
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -15,36 +14,26 @@ from recco.bregman.data.matrices import TripleCells
 from recco.bregman.data.shards import ShardedCells
 from recco.compute.arrays import Floats, Ints
 from recco.compute.covariates import Covariates
-from recco.compute.query import present
 from recco.compute.triples import Triples
-from recco.distributed.dealing import deal
-from recco.distributed.pieces import Piece, file_pieces, frame_piece, frame_pieces, shared_files
+from recco.distributed.reading import read_shards
 from recco.distributed.shard import (
-    Draft,
     Outline,
     Shard,
-    Survey,
-    aligned,
-    all_items,
     as_ids,
-    collected,
-    drafted,
 )
-from recco.distributed.tasks import DaskShards, Task, fetch, keep, later, worker_count
+from recco.distributed.tasks import DaskShards, Task, fetch, keep, later
 from recco.distributed.users import (
     Join,
     UserTable,
     opened_table,
-    refuse_two_spellings,
     with_user_table,
 )
-from recco.errors import NoRatings, ReccoError, check_choice
+from recco.errors import ReccoError, check_choice
 from recco.formats.table import Dialect
-from recco.io.logs import LOG, log_batches, read_ratings, refuse_headless_parts
 from recco.ratings import Attributes, Encoding, Ids, Scale, as_attributes
-from recco.ratings.intake import Collector, Intake, Rules
-from recco.ratings.roles import ROLES, find_log
-from recco.ratings.scale import MAX_LEVELS, as_scale
+from recco.ratings.intake import Intake, Rules
+from recco.ratings.roles import ROLES
+from recco.ratings.scale import MAX_LEVELS
 
 OPTIONS = (
     *(f"{role}_column" for role in ROLES),
@@ -74,9 +63,9 @@ class ShardedLog:
 
     Examples
     --------
-    >>> path = getfixture("tmp_path") / "ratings.csv"
-    >>> _ = path.write_text("user,item,rating\\nann,tea,5\\nann,jam,3\\nbo,tea,4\\n")
-    >>> ShardedLog.read(path)
+    >>> import dask.dataframe as dd
+    >>> log = {"user": ["ann", "ann", "bo"], "item": ["tea", "jam", "tea"], "rating": [5, 3, 4]}
+    >>> ShardedLog.read(dd.from_dict(log, npartitions=2))
     ShardedLog(3 ratings, 2 users, 2 items, 3 to 5, 3 levels)
     """
 
@@ -88,7 +77,7 @@ class ShardedLog:
     declared_scale: Scale | None
     intake: Intake
     outer_times: Floats
-    """The first times and the last of each shard, and a NaN if some rating has none.
+    """The first and the last time of each shard, and a NaN if some rating has none.
 
     Empty if the shards have no times.
     """
@@ -113,13 +102,13 @@ class ShardedLog:
             check_choice("An option", name, OPTIONS)
         if isinstance(source, ShardedLog) and (late := options.keys() - {"dates", "encoding"}):
             raise ReccoError(f"This log has been read already, so {min(late)}= comes too late.")
-        log = source if isinstance(source, ShardedLog) else _read(source, options)
+        log = source if isinstance(source, ShardedLog) else cls(**read_shards(source, options))
         if items is not None:
             table = items.compute() if hasattr(items, "to_delayed") else items
-            table = opened_table(table, "item", options.get("dates"))
+            table = opened_table("item", options, table)
             log = replace(log, item_attributes=as_attributes(table, "item", log.item_ids))
         if users is not None:
-            shards, table = with_user_table(log.shards, users, options.get("dates"))
+            shards, table = with_user_table(log.shards, users, options)
             log = replace(log, shards=shards, user_table=table)
         return log
 
@@ -139,7 +128,7 @@ class ShardedLog:
 
     @property
     def now(self) -> float | None:
-        return present(self.outer_times)
+        return float(np.nanmax(self.outer_times)) if len(self.outer_times) else None
 
     @property
     def has_dates(self) -> bool:
@@ -188,96 +177,6 @@ class ShardedLog:
         """The sum over the shards of what `count` finds in each. A worker adds them up."""
         counts = [later(partial(_on_cells, count), shard) for shard in self.shards]
         return fetch([later(sum, counts)])[0]
-
-
-def _read(source: Any, options: dict[str, Any]) -> ShardedLog:
-    rules: Any = {name: options[name] for name in Rules.__annotations__ if name in options}
-    drafts, survey = _drafts(_pieces(source, options), **rules)
-    found = fetch([later(_outline, draft) for draft in drafts])
-    drafts = [draft for draft, outline in zip(drafts, found, strict=True) if outline]
-    if not (outlines := [outline for outline in found if outline]):
-        raise NoRatings("The input holds no ratings.")
-    intake, outer_times = _intake(survey, outlines), _outer_times(outlines)
-    intake.warn()
-
-    (items,) = keep([later(all_items, [later(attrgetter("item_ids"), d) for d in drafts])])
-    align = partial(aligned, any(o.is_weighted for o in outlines), len(outer_times) > 0)
-    shards = keep([later(align, items, draft) for draft in drafts], apart=True)
-    refuse_two_spellings(shards)
-    (item_ids,) = fetch([items])
-    item_ids.refuse_mangled("item")
-    # As on one machine, a frame's integers stay integers.
-    is_frame = hasattr(source, "to_delayed")
-    integer_users, item_ids.integers = (
-        is_frame and all(outline.integers[side] for outline in outlines) for side in range(2)
-    )
-    declared = as_scale(rules.get("scale"))
-    return ShardedLog(shards, outlines, item_ids, integer_users, declared, intake, outer_times)
-
-
-def _drafts(pieces: Sequence[Task], **rules: Unpack[Rules]) -> tuple[list[Task], Survey]:
-    """Each stage's values are dropped once the next has been made, which frees their memory."""
-    Collector(**rules)  # refuses bad options before any work is done
-    surveys = later(Survey.joined, [later(partial(Survey.of, rules), piece) for piece in pieces])
-    surveys, *stage = keep([surveys, *deal(pieces, worker_count())])
-    (survey,) = fetch([surveys])
-    refuse_headless_parts(survey.layouts)
-    collect = partial(collected, rules, survey.time_clues)
-    stage = keep([later(collect, shares) for shares in _by_shard(stage)], apart=True)
-    return keep([later(drafted, ratings) for ratings in stage], apart=True), survey
-
-
-def _by_shard(splits: Sequence[Task]) -> list[list[Task]]:
-    """Each shard's rows of each piece that has some, in the order of the input."""
-    shares = defaultdict(list)
-    for split, owners in zip(splits, fetch([later(list, s) for s in splits]), strict=True):
-        for owner in owners:
-            shares[owner].append(later(itemgetter(owner), split))
-    return [shares[owner] for owner in sorted(shares)]
-
-
-def _pieces(source: Any, options: dict[str, Any]) -> list[Task]:
-    chosen = {role: options.get(f"{role}_column") for role in ROLES}
-    if hasattr(source, "to_delayed"):
-        return frame_pieces(source, lambda columns, origin: find_log(columns, chosen, origin))
-    if not options.get("wide"):
-        return file_pieces(source, LOG, options, partial(log_batches, chosen=chosen))
-    # A wide table may number its users by row, on from one file to the next.
-    return [later(partial(_wide_piece, [file.path for file in shared_files(source)], options))]
-
-
-def _wide_piece(paths: list[str], options: dict[str, Any]) -> Piece:
-    frame = read_ratings(paths, **options).to_frame()
-    return frame_piece(lambda columns, origin: find_log(columns, {}, origin), "Rating", frame)
-
-
-def _intake(survey: Survey, outlines: Sequence[Outline]) -> Intake:
-    """One shard's first duplicate, and first bad time, stand for all."""
-    intakes = [outline.intake for outline in outlines]
-    doubt = next(filter(None, (intake.time_doubt for intake in intakes)), None)
-    return Intake(
-        n_blank=survey.n_blank,
-        n_duplicates=sum(intake.n_duplicates for intake in intakes),
-        n_zero_weight=survey.n_zero_weight,
-        time_doubt=doubt,
-        order_only=not doubt and any(intake.order_only for intake in intakes),
-        first_blank=survey.first_blank,
-        first_duplicate=min(filter(None, (i.first_duplicate for i in intakes)), default=None),
-        n_bad_times=sum(intake.n_bad_times for intake in intakes),
-        first_bad_time=next(filter(None, (intake.first_bad_time for intake in intakes)), None),
-    )
-
-
-def _outer_times(outlines: Sequence[Outline]) -> Floats:
-    """Dates in doubt are left out. Both readings may order each shard alike, but not the log."""
-    if any(o.intake.time_doubt for o in outlines) or not any(o.n_dated for o in outlines):
-        return np.empty(0)
-    blanks = [np.nan] * any(outline.n_dated < outline.n_ratings for outline in outlines)
-    return np.concatenate([*(outline.outer_times for outline in outlines), blanks])
-
-
-def _outline(draft: Draft | None) -> Outline | None:
-    return draft and draft.outline
 
 
 def _untimed_cells(shard: Shard) -> TripleCells:

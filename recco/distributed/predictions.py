@@ -3,7 +3,6 @@
 import copy
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from recco.formats.table import Dialect
 from recco.io.logs import PAIRS, pair_batches, refuse_headless_parts
 from recco.ratings import Ids
 from recco.ratings.buffers import Places
-from recco.ratings.queries import query_days, query_frame
+from recco.ratings.queries import query_days, query_frame, warn_of_unreadable
 from recco.ratings.roles import Roles, find_query
 from recco.ratings.times import TimeBuffer, TimeClues
 from recco.serving.contract import Model
@@ -29,6 +28,8 @@ from recco.tables.cells import Batch
 
 NOUNS = ("user", "item")
 OPTIONS = ("user_column", "item_column", "time_column", "dates", *Dialect.__annotations__)
+NO_TIMES = TimeClues()
+"""A piece that is given these leaves its times out."""
 
 
 class _Result(NamedTuple):
@@ -46,7 +47,7 @@ def predictions(
 ) -> Iterator[pd.DataFrame]:
     """`predict_frame` of each piece, in order. Unknown ids are counted once, at the end."""
     state, dates, pieces = model.state, options.get("dates"), _pieces(pairs, options)
-    clues = None if state.now is None else _time_clues(pieces, dates, state.has_dates)
+    clues = NO_TIMES if state.now is None else _time_clues(pieces, dates, state.has_dates)
     (kept,) = keep([later(partial(copy.copy, model))])
     predict = partial(_predict, dates, clues, delivery.send)
     tasks = [later(partial(predict, number), kept, piece) for number, piece in enumerate(pieces)]
@@ -73,8 +74,8 @@ def _pieces(pairs: Any, options: dict[str, Any]) -> list[Task]:
     return file_pieces(pairs, PAIRS, options, read)
 
 
-def _time_clues(pieces: Sequence[Task], dates: str | None, has_dates: bool) -> TimeClues | None:
-    """How all pieces are to read their times, from a pass over them. None leaves times out.
+def _time_clues(pieces: Sequence[Task], dates: str | None, has_dates: bool) -> TimeClues:
+    """How all pieces are to read their times, from a pass over them.
 
     A stand-in for the pairs is read here, so that times are refused as on one machine.
     """
@@ -84,8 +85,9 @@ def _time_clues(pieces: Sequence[Task], dates: str | None, has_dates: bool) -> T
     lines = np.arange(len(times))
     batch = Batch([pa.array(lines), pa.array(lines), times], lines)
     roles = Roles({role: role for role in (*NOUNS, "time")})
-    stand_in = query_frame([(batch, roles)], time_clues=clues)
-    return None if query_days(stand_in, has_dates) is None else clues
+    query_days(query_frame([(batch, roles)], time_clues=clues), has_dates)
+    warn_of_unreadable(clues.n_unreadable, clues.unreadable)
+    return clues
 
 
 def _clues_of(dates: str | None, piece: Piece) -> TimeClues:
@@ -97,19 +99,13 @@ def _clues_of(dates: str | None, piece: Piece) -> TimeClues:
 
 
 def _predict(
-    dates: str | None, clues: TimeClues | None, send: Send, number: int, model: Model, piece: Piece
+    dates: str | None, clues: TimeClues, send: Send, number: int, model: Model, piece: Piece
 ) -> _Result | None:
     if not len(piece):
         return None
-    batches = piece.batches if clues else [_without_times(*pair) for pair in piece.batches]
-    pairs = query_frame(batches, dates, keeps_integers=not piece.facts, time_clues=clues)
+    pairs = query_frame(piece.batches, dates, keeps_integers=not piece.facts, time_clues=clues)
     pairs.attrs["files"] = [piece.facts] if piece.facts else []
     frame = prediction_frame(model, pairs, warns=False)
     n_unknown = {noun: int((~frame["known"].isin(["both", noun])).sum()) for noun in NOUNS}
     examples = pd.DataFrame({noun: frame[noun].head(3).tolist() for noun in NOUNS})
     return _Result(send(number, frame), len(frame), n_unknown, examples, piece.layout)
-
-
-def _without_times(batch: Batch, roles: Roles) -> tuple[Batch, Roles]:
-    ids = Batch([roles.cells(batch, noun) for noun in NOUNS], batch.lines)
-    return ids, replace(roles, labels={n: roles.labels[n] for n in NOUNS}, time_doubt=None)

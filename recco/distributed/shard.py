@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from recco.compute.arrays import Floats, Ints
 from recco.compute.covariates import Covariates
-from recco.compute.query import MOST_STRAYS
 from recco.compute.triples import Triples
 from recco.distributed.pieces import Piece
 from recco.ratings import Ids, Ratings
@@ -96,7 +95,7 @@ class Outline(NamedTuple):
     is_weighted: bool
     n_dated: int
     outer_times: Floats
-    """The earliest time, and as many of the latest as `present` looks at."""
+    """The earliest time and the latest, if it has any."""
     intake: Intake
 
 
@@ -119,7 +118,8 @@ def collected(rules: Rules, time_clues: TimeClues, shares: list[Piece]) -> Ratin
 def drafted(ratings: Ratings | None) -> Draft | None:
     if ratings is None:
         return None
-    release_rows()
+    # The rows are gone by now. Arrow would keep their memory, which Dask counts against the worker.
+    pa.default_memory_pool().release_unused()
     cells = ratings.timed_triples
     levels = np.unique(cells.values)
     dated = np.empty(0) if cells.times is None else cells.times[~np.isnan(cells.times)]
@@ -130,7 +130,7 @@ def drafted(ratings: Ratings | None) -> Draft | None:
         levels=np.append(levels[:MAX_LEVELS], levels[-1:]),
         is_weighted=cells.weights is not None,
         n_dated=len(dated),
-        outer_times=_outer(dated, MOST_STRAYS + 1),
+        outer_times=np.array([dated.min(), dated.max()]) if len(dated) else dated,
         intake=ratings.intake,
     )
     users, items = (pa.array(ids.texts, TEXT) for ids in (ratings.user_ids, ratings.item_ids))
@@ -159,20 +159,9 @@ def as_ids(*parts: pa.Array, integers: bool = False) -> Ids:
     return Ids(pa.chunked_array(parts, TEXT).to_numpy(), integers=integers)
 
 
-def release_rows() -> None:
-    """Arrow keeps freed memory for itself, and Dask counts that against the worker's limit."""
-    pa.default_memory_pool().release_unused()
-
-
 def _collector(rules: Rules, pieces: Iterable[Piece]) -> Collector:
     collector = Collector(**rules)
     for piece in pieces:
         for batch, roles in piece.batches:
             collector.add(batch, roles)
     return collector
-
-
-def _outer(times: Floats, n_latest: int) -> Floats:
-    if len(times) <= n_latest + 1:
-        return times
-    return np.append(times.min(), np.partition(times, -n_latest)[-n_latest:])

@@ -1,5 +1,6 @@
 """Work that needs the users of all shards at once. One worker does it, so the client need not."""
 
+import copy
 import os
 import warnings
 from collections.abc import Sequence
@@ -60,15 +61,16 @@ def refuse_two_spellings(shards: Sequence[Task]) -> None:
 
 
 def with_user_table(
-    shards: Sequence[Task], source: Any, dates: str | None
+    shards: Sequence[Task], source: Any, options: dict[str, Any]
 ) -> tuple[list[Task], UserTable]:
     """The shards with their users' covariates, under the encoding that one machine would learn."""
     if hasattr(source, "to_delayed"):
         table = later(pd.concat, source.to_delayed())
     else:
         source = shared_name(source) if isinstance(source, str | os.PathLike) else source
-        table = later(partial(opened_table, source, "user", dates))
-    joined = later(_joined, table, [later(attrgetter("user_ids"), shard) for shard in shards])
+        table = later(partial(copy.copy, source))
+    user_ids = [later(attrgetter("user_ids"), shard) for shard in shards]
+    joined = later(partial(_joined, options), table, user_ids)
     rows = [later(partial(_covariates_of, number), joined) for number in range(len(shards))]
     packed, report, *rows = keep([joined.packed, joined.report, *rows])
     ((join, notes),) = fetch([report])
@@ -78,10 +80,11 @@ def with_user_table(
     return keep(shards, apart=True), UserTable(packed, join)
 
 
-def opened_table(source: Any, noun: str, dates: str | None) -> Any:
-    """A table as `as_attributes` takes it. A file's dates are read in the order of the log's."""
-    is_file = isinstance(source, str | os.PathLike)
-    return raw_table(source, noun, dates) if is_file else source
+def opened_table(noun: str, options: dict[str, Any], source: Any) -> Any:
+    """A table as `as_attributes` takes it, read with the log's `options` for dates and encoding."""
+    if isinstance(source, Attributes):
+        return source
+    return raw_table(source, noun, options.get("dates"), legacy_encoding=options.get("encoding"))
 
 
 def _odd_ids(shard: Shard) -> pa.Array:
@@ -98,11 +101,11 @@ def _refuse_mangled(odd: pa.Array, twins: list[pa.Array]) -> None:
     as_ids(pa.concat_arrays([odd, *twins]).unique()).refuse_mangled("user")
 
 
-def _joined(source: Any, user_ids: list[pa.Array]) -> _Joined:
+def _joined(options: dict[str, Any], source: Any, user_ids: list[pa.Array]) -> _Joined:
     rated = as_ids(*user_ids)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ReccoWarning)
-        table = as_attributes(source, "user", rated)
+        table = as_attributes(opened_table("user", options, source), "user", rated)
     notes = [str(note.message) for note in caught if note.category is ReccoWarning]
     encoding = Encoding.fit(table, rated)
     covariates = [encoding.transform(table, as_ids(own)) for own in user_ids]

@@ -54,10 +54,9 @@ def fit(
 
     Examples
     --------
-    >>> import recco
-    >>> path = getfixture("tmp_path") / "ratings.csv"
-    >>> _ = path.write_text("user,item,rating\\nann,tea,5\\nann,jam,3\\nbo,tea,4\\n")
-    >>> fit(recco.BregmanPredictor(1, 1), path).user_ids_
+    >>> import dask.dataframe as dd, recco
+    >>> log = {"user": ["ann", "ann", "bo"], "item": ["tea", "jam", "tea"], "rating": [5, 3, 4]}
+    >>> fit(recco.BregmanPredictor(1, 1), dd.from_dict(log, npartitions=2)).user_ids_
     Ids(2: 'ann', 'bo')
     """
     model.check_dask()
@@ -83,8 +82,8 @@ def predict(model: Predictor[Any], pairs: Any, **options: Any) -> Iterator[pd.Da
     Examples
     --------
     >>> import dask.dataframe as dd, recco
-    >>> log = pd.DataFrame({"user": ["ann", "bo"], "item": "tea", "rating": [5, 3]})
-    >>> frames = predict(recco.MeanPredictor().fit(log), dd.from_pandas(log, npartitions=2))
+    >>> log = {"user": ["ann", "bo"], "item": ["tea", "tea"], "rating": [5, 3]}
+    >>> frames = predict(recco.MeanPredictor().fit(log), dd.from_dict(log, npartitions=2))
     >>> [frame["prediction"].tolist() for frame in frames]
     [[4.0], [4.0]]
     """
@@ -113,10 +112,11 @@ def write_predictions(
 
     Examples
     --------
-    >>> import dask.dataframe as dd, recco
-    >>> log = pd.DataFrame({"user": ["ann", "bo"], "item": "tea", "rating": [5, 3]})
-    >>> model, pairs = recco.MeanPredictor().fit(log), dd.from_pandas(log, npartitions=2)
-    >>> [part.name for part in write_predictions(model, pairs, getfixture("tmp_path"))]
+    >>> import dask.dataframe as dd, recco, tempfile
+    >>> log = {"user": ["ann", "bo"], "item": ["tea", "tea"], "rating": [5, 3]}
+    >>> model, pairs = recco.MeanPredictor().fit(log), dd.from_dict(log, npartitions=2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [part.name for part in write_predictions(model, pairs, folder)]
     ['part-00000.csv', 'part-00001.csv']
     """
     return write_frames(partial(predictions, model.served_, pairs, options), output, [pairs])
@@ -145,7 +145,7 @@ def recommend_all(
     --------
     >>> import recco
     >>> model = recco.BiasPredictor().fit([("ann", "a"), ("bo", "a"), ("bo", "b")], [4, 5, 5])
-    >>> pd.concat(recommend_all(model))[["user", "item"]].to_numpy().tolist()
+    >>> next(recommend_all(model))[["user", "item"]].to_numpy().tolist()
     [['ann', 'b']]
     """
     yield from lists(model.served_, ratings, n, options, to_client())
@@ -180,8 +180,10 @@ def write_lists(
     --------
     >>> import recco
     >>> model = recco.BiasPredictor().fit([("ann", "a"), ("bo", "a"), ("bo", "b")], [4, 5, 5])
-    >>> (part,) = write_lists(model, getfixture("tmp_path") / "lists-*.parquet")
-    >>> part.name, pd.read_parquet(part)["item"].tolist()
+    >>> import pandas as pd, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     (part,) = write_lists(model, f"{folder}/lists-*.parquet")
+    ...     part.name, pd.read_parquet(part)["item"].tolist()
     ('lists-00000.parquet', ['b'])
     """
     frames = partial(lists, model.served_, ratings, n, options)

@@ -164,7 +164,7 @@ def test_what_the_client_receives_before_the_end_grows_with_neither_ratings_nor_
         log = {"user": users, "item": (users + 3 * np.arange(len(users))) % 40}
         log |= {
             "rating": rng.integers(1, 6, len(users)),
-            "time": 16 * 10**8 + 50 * rng.permutation(len(users)),
+            "time": 16 * 10**8 + rng.integers(30 * 86_400, size=len(users)),
         }
         pd.DataFrame(log).to_parquet(tmp_path / "log.parquet")
         table = pd.DataFrame({"user": range(n_users), "age": rng.integers(18, 80, n_users)})
@@ -251,5 +251,4 @@ def test_a_lost_shard_comes_back_with_its_times_and_attributes(client, twins, se
     log = on_dask.ShardedLog.read(spread(split[0]), **service[1])
     with killing_a_worker(client, log, after=20):
         model = clone(twins[0]).fit(log)
-    print(np.abs(model.predict(split[0]) - twins[0].predict(split[0])).mean())
-    assert np.abs(model.predict(split[0]) - twins[0].predict(split[0])).mean() < 0.05
+    np.testing.assert_allclose(model.predict(split[0]), twins[0].predict(split[0]), atol=1e-5)

@@ -58,7 +58,7 @@ def test_all_pieces_of_pairs_read_their_times_alike(layered, service):
 
     meant = pairs.assign(time=pd.to_datetime(["2024-02-11", "2024-03-25"]))
     np.testing.assert_allclose(predicted("11/02/2024", "25/03/2024"), layered.predict(meant))
-    with pytest.raises(ReccoError, match="with the day or with the month"), pytest.warns():
+    with pytest.raises(ReccoError, match="with the day or with the month"):
         predicted("01/02/2024", "05/05/2024")
     with pytest.raises(ReccoError, match="They are numbers that give only an order"):
         predicted("7", "45000")
@@ -84,6 +84,14 @@ def test_lists_count_the_ratings_that_came_after_the_fit(layered, service, tmp_p
     updated = layered.with_ratings(news)
     found = on_dask.recommend_all(without_history(updated, tmp_path), spread(whole([log, news])), 3)
     pd.testing.assert_frame_equal(whole(found), updated.recommend(n=3))
+
+
+def test_a_few_unreadable_times_give_one_warning(layered, service):
+    pairs = service[0][["user", "item"]].head(600).assign(time="2024-03-05")
+    pairs.iloc[[0, -1], 2] = "soon"
+    with pytest.warns(ReccoWarning, match="Ignored 2 unreadable times") as notes:
+        assert len(whole(on_dask.predict(layered, spread(pairs)))) == 600
+    assert len(notes) == 1
 
 
 def test_a_model_that_predicts_from_its_ratings_is_served_too(service):

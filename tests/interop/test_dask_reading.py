@@ -165,6 +165,16 @@ def test_what_no_single_file_shows_is_still_refused(tmp_path, texts, options, me
         read(parts(tmp_path, *texts), **options)
 
 
+def test_a_stray_date_is_judged_against_the_whole_log(service):
+    frame = service[0].copy()
+    frame.iloc[0, frame.columns.get_loc("time")] = pd.Timestamp("2204-01-01")
+    with pytest.warns(ReccoWarning, match="Ignored 1 time"):
+        log = read(dd.from_pandas(frame, npartitions=3, sort=False))
+    assert log.now == pytest.approx(service[0]["time"].iloc[1:].max().timestamp() / 86_400)
+    with pytest.raises(ReccoError, match="scale= comes too late"):
+        read(log, scale="1..5")
+
+
 def test_a_damaged_file_is_named(service, tmp_path):
     (tmp_path / "log.parquet").write_bytes(service[0].to_parquet()[:-20])
     with pytest.raises(ReccoError, match="damaged or cut short"):
