@@ -31,6 +31,8 @@ SHRINKAGE = 0.02
 """The strength of an imagined neighbour to a residual of 0."""
 DRAW_DILUTION = 3
 """A draw has fresh noise, and has absorbed part of the links: its slope is about a third."""
+LEAST_GAIN = 0.1
+"""The benefit goes as the square of the gain. A hundredth of it is not worth the time and space."""
 MAX_PAIRS = 2_000_000_000
 """Past this many pairs of one user's items, neighbours are found from a sample of the users."""
 MIN_CORRECTIONS, CORRECTIONS_PER_RATING = 10, 0.75
@@ -114,7 +116,8 @@ class Neighbourhood(Record):
         if size == 0:
             return 0.0
         error = np.sqrt(2 * shards.mean(noise.values**2) / size)  # each link is counted twice
-        return float(np.clip(DRAW_DILUTION * (product / size - error), 0, 1))
+        gain = float(DRAW_DILUTION * (product / size - error))
+        return min(gain, 1.0) if gain >= LEAST_GAIN else 0.0
 
     def largest_estimates(
         self, residuals: Triples, shards: Communicator = ALONE
