@@ -14,10 +14,12 @@ from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba.core import compiler, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.registry import cpu_target
+from numba.core.types.misc import VarArg
 from numba.extending import lower_builtin, type_callable
 
 from recco.compute.kernel_cache import KernelCache
@@ -72,7 +74,7 @@ def inner_kernel(function: Function) -> Function:
         return impl_ret_borrowed(context, builder, signature.return_type, result)
 
     type_callable(part)(lambda _: type_call)
-    lower_builtin(part, types.VarArg(types.Any))(lower_call)
+    lower_builtin(part, VarArg(types.Any))(lower_call)
     return cast(Function, part)
 
 
@@ -106,11 +108,32 @@ def _is_watched() -> bool:
 class _Fragment(JITCodeLibrary):
     """LLVM code that will be linked into a kernel, and is never run as it is."""
 
+    def add_ir_module(self, ir_module: ir.Module) -> None:
+        for function in ir_module.functions:
+            _keep_loops_rolled(function)
+        super().add_ir_module(ir_module)
+
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+def _keep_loops_rolled(function: ir.Function) -> None:
+    """Forbid unrolling loops of unknown length. They are still vectorised.
+
+    The loops of inner kernels are short, so the copies cost time both to compile and to run.
+    """
+    module = function.module
+    hint = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+    labels: dict[ir.Block, ir.MDValue] = {}
+    for number, block in enumerate(function.blocks):
+        for header in set(function.blocks[: number + 1]).intersection(block.terminator.operands):
+            if header not in labels:
+                labels[header] = label = ir.MDValue(module, [], str(len(module.metadata)))
+                label.operands = label, hint  # LLVM tells loops apart by this self-reference
+            block.terminator.set_metadata("llvm.loop", labels[header])
 
 
 def _translate(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:

@@ -21,17 +21,20 @@ def dot(left: Floats, left_row: int, right: Floats, right_row: int) -> float:
 
 
 @inner_kernel
-def copy_scaled(source: Floats, row: int, factor: float, target: Floats, target_row: int) -> None:
-    """`target[target_row] = factor * source[row]`, over the width of `target`."""
-    for block in range(0, target.shape[1], N_LANES):
+def copy_scaled(
+    source: Floats, row: int, factor: float, size: int, target: Floats, target_row: int
+) -> None:
+    """`target[target_row, :size] = factor * source[row, :size]`, and on to a multiple of 16."""
+    for block in range(0, size, N_LANES):
         scaled = multiply_add(splat(factor), load(source, row, block), splat(0))
         store(target, target_row, block, scaled)
 
 
 @inner_kernel
 def clear(matrix: Floats, n_rows: int) -> None:
-    for row in range(n_rows):
-        for block in range(0, matrix.shape[1], N_LANES):
+    """Zero the upper triangle of the first rows."""
+    for block in range(0, matrix.shape[1], N_LANES):
+        for row in range(min(block + N_LANES, n_rows)):
             store(matrix, row, block, splat(0))
 
 

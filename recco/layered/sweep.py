@@ -70,7 +70,7 @@ def gather(start: int, end: int, step: Step, scratch: Scratch) -> Row:
         column: Any = np.uint32(cells.columns[start + cell])  # unsigned: indexing never wraps
         weight = cells.weights[_place(start + cell, step)] if len(cells.weights) else np.float32(1)
         root = other.root_precision[column] * np.sqrt(weight)
-        copy_scaled(other.traits, column, root, row.design, cell)
+        copy_scaled(other.traits, column, root, size, row.design, cell)
         row.design[cell, 0] = row.roots[cell] = root
         row.weights[cell] = weight
         for term in range(size, size + N_CLUSTERS * len(step.tables), N_LANES):
