@@ -45,15 +45,8 @@ class Shard:
     @classmethod
     def stacked(cls, parts: Sequence[Shard]) -> Shard:
         """The ratings of several, end to end."""
-        cells = [part.cells for part in parts]
-        columns: dict[str, Any] = {
-            name: np.concatenate([getattr(own, name) for own in cells])
-            for name in ("columns", "values", "weights", "times")
-            if getattr(cells[0], name) is not None
-        }
-        starts = np.cumsum(np.concatenate([[0], *(own.counts for own in cells)]))
-        user_ids = pa.concat_arrays([part.user_ids for part in parts])
-        return cls(replace(cells[0], starts=starts, **columns), user_ids)
+        cells = Triples.stacked([part.cells for part in parts])
+        return cls(cells, pa.concat_arrays([part.user_ids for part in parts]))
 
 
 class Survey(NamedTuple):
