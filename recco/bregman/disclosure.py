@@ -41,7 +41,7 @@ class Hidden(NamedTuple):
         details = np.ones(tables.items.details.shape, bool)
         if isinstance(cells, ShardedCells):
             jobs = [partial(count, users[span]) for span in cells.spans]
-            return cls(cells.shards.map(jobs, sum) < fewest, details)
+            return cls(np.less(cells.shards.map(jobs, sum), fewest), details)
         if details.size:
             details[: cells.shape[1]] = _rare_details(tables, cells.triples, fewest)
         return cls(count(users, cells) < fewest, details)

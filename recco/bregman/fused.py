@@ -77,11 +77,9 @@ def fused_sweep(
 ) -> tuple[Model, float]:
     """Refit both axes and the blocks. Return a new model and its objective."""
     problem = model.problem
-    sides, layouts = zip(
-        _side(cells.transposed, model, 0, relabel=0 in relabelled),
-        _side(cells, model, 1, relabel=1 in relabelled),
-        strict=True,
-    )
+    rows, row_layout = _side(cells.transposed, model, 0, relabel=0 in relabelled)
+    columns, column_layout = _side(cells, model, 1, relabel=1 in relabelled)
+    sides, layouts = (rows, columns), (row_layout, column_layout)
     needs, tasks = _schedule(layouts)
     board, losses = relay.new_board(), np.zeros((2, len(tasks)))
     level_ridge = problem.least_ridge if problem.shrinkage.is_positive else np.inf
@@ -93,7 +91,7 @@ def fused_sweep(
         Axis(side.labels, side.effects, own.details)
         for side, own in zip(sides, model.axes, strict=True)
     )
-    model = Model(problem, sides[0].blocks, tuple(axes))
+    model = Model(problem, rows.blocks, tuple(axes))
     return model, model.objective(float(losses[1].sum()))
 
 

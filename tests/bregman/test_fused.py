@@ -59,6 +59,14 @@ def test_a_fused_sweep_is_the_plain_one(is_weighted, sizes, shrinkage, relabelle
     np.testing.assert_array_equal(start.reconstruct(), before)
 
 
+def test_arrays_may_be_read_only_as_those_of_a_memory_map_are():
+    free, frozen = (dense_cells(*random_matrix(seed=1)) for _ in range(2))
+    for name in ("starts", "columns", "values", "weights"):
+        getattr(frozen.triples, name).flags.writeable = False
+    start = random_model(free, (3, 2), 1)
+    assert sweep(frozen, start, (0, 1))[1] == sweep(free, start, (0, 1))[1]
+
+
 @pytest.mark.parametrize("n_threads", [2, 9])
 def test_thread_count_changes_nothing(n_threads, monkeypatch):
     monkeypatch.setattr("recco.compute.relay.most_threads", lambda: n_threads)

@@ -48,9 +48,8 @@ class TripleCells(MatrixCells):
 
     def arrays(self, rows: slice) -> tuple[Ints, Ints, Floats, Floats | None]:
         """What a pass over these rows reads: starts, columns, values and weights."""
-        triples = self._narrow
-        starts = triples.starts[rows.start : rows.stop + 1]
-        return starts, triples.columns, triples.values, triples.weights
+        starts, columns, values, weights = self._views
+        return starts[rows.start : rows.stop + 1], columns, values, weights
 
     def entries(self) -> Iterator[Entries]:
         triples = self.triples
@@ -136,7 +135,8 @@ class TripleCells(MatrixCells):
 
     @cached_property
     def row_totals(self) -> Floats:
-        return passes.row_totals(self._narrow.starts, self._narrow.values, self._narrow.weights)
+        starts, _, values, weights = self._views
+        return passes.row_totals(starts, values, weights)
 
     @cached_property
     def transposed(self) -> TripleCells:
@@ -148,6 +148,13 @@ class TripleCells(MatrixCells):
         if size not in self._cuts:
             self._cuts[size] = [slice(*rows) for rows in row_chunks(self.triples.starts, size)]
         return self._cuts[size]
+
+    @cached_property
+    def _views(self) -> tuple[Ints, Ints, Floats, Floats | None]:
+        """Some arrays come read-only, which to numba is another type. So all are made so."""
+        own = self._narrow
+        weights = None if own.weights is None else _read_only(own.weights)
+        return _read_only(own.starts), _read_only(own.columns), _read_only(own.values), weights
 
     @cached_property
     def _narrow(self) -> Triples:
@@ -213,6 +220,12 @@ class SparseCells(MatrixCells):
         left = self.matrix @ vectors - row_factors @ (column_factors.T @ vectors)
         scaled = row_scales[:, None] * left
         return left, self.matrix.T @ scaled - column_factors @ (row_factors.T @ scaled)
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def _narrowest(values: Floats) -> NDArray[Any]:
