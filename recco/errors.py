@@ -1,5 +1,6 @@
 """What recco raises and warns: each message gives the cause and the cure."""
 
+import inspect
 import math
 import warnings
 from collections.abc import Collection
@@ -49,14 +50,20 @@ class ReccoWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, ReccoWarning, stacklevel=3)
+    """Raise a `ReccoWarning` that points at the first caller outside recco."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "recco":
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, ReccoWarning, stacklevel=level)
 
 
 def require(module: str, extra: str) -> None:
     """Say which extra to install if `module` is absent."""
     if find_spec(module) is None:
         raise MissingExtraError(
-            f"This needs {module}: run `pip install '.[{extra}]'` in recco's source folder."
+            f"This needs {module}. Install recco with its {extra} extra: run "
+            f'`pip install ".[{extra}]"` in its source folder, or '
+            f'`pip install "recco[{extra}] @ git+URL"`.'
         )
 
 

@@ -37,7 +37,7 @@ def complete(
     from recco.cluster.base import to_dense
     from recco.cluster.imputer import CoclusterImputer
     from recco.compute.threads import use_threads
-    from recco.io.matrices import write_completed
+    from recco.io.completed import write_completed
     from recco.io.output import check_output
 
     check_output(output, [path])

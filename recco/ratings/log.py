@@ -34,7 +34,6 @@ from recco.ratings.scale import Scale
 from recco.tables.cells import Batch, as_column, in_batches, pieces
 from recco.tables.frames import frame_columns
 from recco.tables.ids import Ids
-from recco.tables.times import DAY as DAY
 from recco.tables.times import Times, as_days, from_days
 
 

@@ -22,7 +22,6 @@ from recco.tables.dates import (
     span_of,
 )
 from recco.tables.times import TIME, Times
-from recco.tables.times import as_days as as_days
 
 FIRST_TIMES = 1000
 """So many of a column's first times show whether they are numbers such as 25012024."""

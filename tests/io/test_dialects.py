@@ -139,9 +139,16 @@ def mutated(content, rng):
 def test_damaged_files_give_results_or_our_own_errors(file, content):
     rng = random.Random(0)
     readers = [read_ratings, read_pairs, read_titles, read_matrix, read_labels, read_ids]
-    for _ in range(N_MUTATIONS):
-        path = file(mutated(content, rng))
+
+    def n_results(content):
+        path, count = file(content), 0
         for read in [*readers, lambda path: read_ratings(path, wide=True)]:
             with suppress(ReccoError), warnings.catch_warnings(action="error"):
                 warnings.simplefilter("ignore", ReccoWarning)
                 read(path)
+                count += 1
+        return count
+
+    assert n_results(content)
+    n_survived = sum(n_results(mutated(content, rng)) for _ in range(N_MUTATIONS))
+    assert n_survived or not content.isascii()  # a binary format may notice every change

@@ -10,8 +10,9 @@ from scipy import io as scipy_io
 from scipy import sparse
 
 from recco import ReccoError
+from recco.io.completed import write_completed
 from recco.io.lists import read_ids
-from recco.io.matrices import read_labels, read_matrix, write_completed
+from recco.io.matrices import read_labels, read_matrix
 
 CELLS = np.array([[5.0, 0, 2], [1, 7, 0]])
 NAMED = pd.DataFrame(CELLS, index=["al", "bo"], columns=["x", "y", "z"])

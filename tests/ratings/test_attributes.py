@@ -311,15 +311,22 @@ CELLS = st.recursive(
 
 
 @pytest.mark.filterwarnings("ignore::recco.ReccoWarning")
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
-@given(st.lists(CELLS, min_size=1, max_size=3), st.sampled_from([None, *conversion.TYPES]))
-def test_any_cells_give_finite_features_or_our_own_error(cells, kind):
-    with suppress(ReccoError):
-        table = {"item": range(2 * len(cells)), "x": 2 * cells}
-        items = as_attributes(table, "item", kinds=kind and {"x": kind})
-        items.describe()
-        matrix = Encoding.fit(items, items.ids).transform(items, items.ids).matrix
-        assert np.isfinite(matrix.data).all()
+def test_any_cells_give_finite_features_or_our_own_error():
+    n_examples, are_finite = 150, []
+
+    @settings(max_examples=n_examples, derandomize=True, deadline=None, database=None)
+    @given(st.lists(CELLS, min_size=1, max_size=3), st.sampled_from([None, *conversion.TYPES]))
+    def encode(cells, kind):
+        with suppress(ReccoError):
+            table = {"item": range(2 * len(cells)), "x": 2 * cells}
+            items = as_attributes(table, "item", kinds=kind and {"x": kind})
+            items.describe()
+            matrix = Encoding.fit(items, items.ids).transform(items, items.ids).matrix
+            are_finite.append(np.isfinite(matrix.data).all())
+            assert are_finite[-1]
+
+    encode()
+    assert len(are_finite) > n_examples / 2
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from recco import Ratings, ReccoError, Scale
+from recco import Ratings, ReccoError, ReccoWarning, Scale
 from recco.ratings import buffers, duplicates
 from recco.ratings.frames import pair_columns
 from recco.tables import cells
@@ -181,3 +181,9 @@ def test_batches_agree_with_a_plain_loop(log):
         patch.setattr(duplicates, "SORTED_AT_ONCE", 10)
         ratings = Ratings.from_arrays(users, items, values, times=times)
     assert [row[:3] for row in rows(ratings)] == expected
+
+
+def test_a_warning_points_at_the_caller():
+    with pytest.warns(ReccoWarning, match="1 blank rating") as said:
+        Ratings.from_arrays([1, 2], [1, 1], [4, None])
+    assert said[0].filename == __file__

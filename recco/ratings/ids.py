@@ -1,4 +1,0 @@
-"""Moved."""
-
-# ruff: noqa
-from recco.tables.ids import *
