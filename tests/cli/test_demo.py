@@ -20,7 +20,9 @@ def test_demo_does_the_whole_job_and_labels_its_data(run, tmp_path, monkeypatch)
     of_audiences, of_everybody = launches.mean(axis=0)
     assert len(launches) == 5
     assert of_audiences > of_everybody
-    assert float(re.search(r"^users .* (\S+) +\S+$", out, re.M)[1]) > 0.6  # by chance, a fifth
+    # The users' cluster accuracy. Chance gives 0.2. With some 24 ratings a user, giving each the
+    # group whose true mean ratings fit theirs best reaches 0.92.
+    assert float(re.search(r"^users .* (\S+) +\S+$", out, re.M)[1]) > 0.8
 
     files = {path.stem.removeprefix("simulated-"): path for path in (tmp_path / "new").iterdir()}
     assert "simulated" in files["report"].read_text().lower()
