@@ -52,7 +52,7 @@ def as_attributes(
     ids, positions = row_ids(table, key, noun)
     if rated is not None:
         check_join(ids, rated, noun, table.name, table, key)
-    _refuse_margins(table, *ids.texts[positions[[0, -1]]], rated)
+    _refuse_margins(table, ids.texts[positions[0]], ids.texts[positions[-1]], rated)
     first_rows = np.unique(positions, return_index=True)[1]
     places = [n for n in range(len(table.headers)) if n != key and not numbers_rows(table, n)]
     columns, found_kinds, n_lost = {}, {}, {}
