@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from typing import Unpack, get_args, get_origin
 
 import pytest
 
@@ -22,15 +23,25 @@ def entries(docstring, title):
     return set(re.findall(r"\w+", " ".join(heads)))
 
 
+def parameters_of(public):
+    """Its parameters' names, with `**options: Unpack[Options]` spelt out."""
+    names = set()
+    for name, parameter in inspect.signature(public).parameters.items():
+        is_unpacked = get_origin(parameter.annotation) is Unpack
+        names |= set(get_args(parameter.annotation)[0].__annotations__) if is_unpacked else {name}
+    return names
+
+
 @pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_name_has_an_example_and_describes_its_parameters(name):
     public = PUBLIC[name]
     docstring = inspect.cleandoc(public.__doc__ or "")
     assert ">>>" in docstring
+    assert "getfixture" not in docstring, "Only pytest could run this example."
     is_error = inspect.isclass(public) and issubclass(public, Exception)
     # A class that users get from a reader or a method describes its fields as attributes.
     described = entries(docstring, "Parameters") | entries(docstring, "Attributes")
-    parameters = set() if is_error else set(inspect.signature(public).parameters)
+    parameters = set() if is_error else parameters_of(public)
     assert parameters - described == set()
 
 
@@ -41,3 +52,19 @@ def test_public_methods_have_docstrings(name):
         n for n, m in methods if n[0] != "_" and getattr(m, "__module__", "").startswith("recco")
     ]
     assert [n for n in ours if not inspect.getdoc(getattr(PUBLIC[name], n))] == []
+
+
+INTERNAL = {"check_dask", "distribution_at", "ordered_times", "with_cells", "with_state"}
+"""Methods for recco's other packages, which users have no need of."""
+
+
+@pytest.mark.parametrize("owner", [recco.LayeredPredictor, recco.Ratings])
+def test_the_main_methods_have_an_example_and_describe_their_parameters(owner):
+    for name, method in inspect.getmembers(owner, inspect.isroutine):
+        is_ours = (getattr(method, "__module__", None) or "").startswith("recco")
+        if name[0] == "_" or name in INTERNAL or not is_ours:
+            continue
+        if parameters := set(inspect.signature(method).parameters) - {"self"}:
+            docstring = inspect.getdoc(method)
+            assert ">>>" in docstring, name
+            assert parameters <= entries(docstring, "Parameters"), name
