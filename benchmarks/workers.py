@@ -77,7 +77,7 @@ def after_each_sweep(action: Callable[[int, int], None]) -> Iterator[None]:
         yield
 
 
-def accuracy(data: Path) -> list[Measure]:
+def accuracy(data: Path, effort: float = 1.0) -> list[Measure]:
     """On ml-1m: the split of bare ratings, and the log with times and attributes."""
     train, test = (data / "splits" / f"ml-1m.{part}.csv.gz" for part in ("train", "test"))
     log = data / "logs" / "ml-1m"
@@ -88,14 +88,14 @@ def accuracy(data: Path) -> list[Measure]:
         return float(np.sqrt(np.mean((model.predict(ratings) - ratings.values) ** 2)))
 
     def on_workers(seed: int) -> float:
-        return rmse(dask.fit(recco.LayeredPredictor(random_state=seed), train), test)
+        return rmse(dask.fit(recco.LayeredPredictor(effort, random_state=seed), train), test)
 
-    alone = rmse(recco.LayeredPredictor().fit(recco.read_ratings(train)), test)
+    alone = rmse(recco.LayeredPredictor(effort).fit(recco.read_ratings(train)), test)
     described = recco.read_ratings(log / "train.csv.gz").with_attributes(**tables)
-    log_alone = rmse(recco.LayeredPredictor().fit(described), log / "test.csv.gz")
+    log_alone = rmse(recco.LayeredPredictor(effort).fit(described), log / "test.csv.gz")
     with cluster(2, nanny=False) as address, dask.connect(address):
         errors = [on_workers(seed) for seed in range(N_SEEDS)]
-        model = dask.fit(recco.LayeredPredictor(), log / "train.csv.gz", **tables)
+        model = dask.fit(recco.LayeredPredictor(effort), log / "train.csv.gz", **tables)
         log_error = rmse(model, log / "test.csv.gz")
 
         victims = list(distributed.get_client().run(os.getpid).values())[:1]
@@ -300,7 +300,7 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         study = Study(folder, int(arguments.ratings), arguments.effort, arguments.limit)
         parts = {
-            "accuracy": partial(accuracy, arguments.data),
+            "accuracy": partial(accuracy, arguments.data, arguments.effort),
             "memory": study.memory,
             "speed": study.speed,
             "traffic": study.traffic,
