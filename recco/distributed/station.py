@@ -29,6 +29,8 @@ from recco.progress import Advance, listening
 HANDLER = "recco_call"
 LEASE_SECONDS = 2.0
 """How often a worker asks whether the client still wants the run."""
+CHECKPOINT_SPACING = 10
+"""So that checkpoints take about a tenth of a run at most."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,7 @@ class _Shard:
             [self._keeper(at[index]) for at in (plan.homes, plan.spares) if plan.spares],
             plan.attempt,
             (plan.stamp, self._keeper(plan.sources[index])) if plan.stamp else None,
+            CHECKPOINT_SPACING,
         )
         shards = TreeCommunicator(index, len(plan.homes), self, storage)
         n_threads = max(self._worker.state.nthreads // plan.homes.count(plan.homes[index]), 1)

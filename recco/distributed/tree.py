@@ -20,11 +20,6 @@ from recco.errors import warn
 
 Program = Callable[[Any, Communicator], Result]
 
-CHEAP_SECONDS = 1.0
-"""A checkpoint that takes no longer is always made."""
-WORK_PER_CHECKPOINT = 10
-"""After a slower one, none is made for this many times as long: they cost a tenth at most."""
-
 
 class Links(Protocol):
     """Messages from one shard to another arrive in order."""
@@ -41,6 +36,8 @@ class Storage(NamedTuple):
     keepers: Sequence[Keeper] = ()
     attempt: int = 0
     resume: tuple[Stamp, Keeper] | None = None
+    spacing: float = 0
+    """After a checkpoint, those that are offered are skipped for this many times its length."""
 
 
 class TreeCommunicator(Communicator):
@@ -100,8 +97,7 @@ class TreeCommunicator(Communicator):
                 )
         else:
             self._kept, end = stamp, time.monotonic()
-            if end - start > CHEAP_SECONDS:
-                self._next_checkpoint = end + WORK_PER_CHECKPOINT * (end - start)
+            self._next_checkpoint = end + self._storage.spacing * (end - start)
         for keeper in keepers:
             keeper.keep_only(self.index, self._kept)
 

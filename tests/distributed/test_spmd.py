@@ -224,6 +224,20 @@ def test_losses_without_end_are_given_up(client, tmp_path):
     assert (tmp_path / "starts").read_text() == "x" * 4  # one from nothing, three from there
 
 
+def test_checkpoints_are_skipped_until_the_last_has_paid_for_itself(client, monkeypatch):
+    def program(value, shards):
+        for seed in range(3):
+            shards.checkpoint(np.random.default_rng(seed).bytes(100_000))
+
+    sent = []
+    for spacing in (0, 1e9):
+        monkeypatch.setattr(station, "CHECKPOINT_SPACING", spacing)
+        with counting_traffic() as runs:
+            run_on_shards(program, numbers(2))
+        sent.append(runs[0].checkpoints)
+    assert sent == pytest.approx([2 * 300_000, 2 * 100_000], rel=0.01)
+
+
 def test_killed_workers_cost_the_steps_since_the_last_checkpoint(tmp_path):
     """One run, as processes are slow to start. It loses three, each at an awkward moment."""
 
@@ -240,10 +254,6 @@ def test_killed_workers_cost_the_steps_since_the_last_checkpoint(tmp_path):
             return int, ()
 
     def walk(seed, shards, is_mortal=True):
-        from recco.distributed import tree
-
-        if is_mortal:
-            tree.CHEAP_SECONDS = float("inf")  # every checkpoint, however busy the machine
         step, rng, places = shards.restored() or (0, np.random.default_rng(seed), np.zeros(600_000))
         if is_mortal and seed == 0:
             with (tmp_path / "starts").open("a") as starts:
@@ -266,7 +276,8 @@ def test_killed_workers_cost_the_steps_since_the_last_checkpoint(tmp_path):
         return fetch(results)
 
     expected = run_on_threads(partial(walk, is_mortal=False), range(2))
-    with worker_programs(4, tmp_path / "workers"):
+    with worker_programs(4, tmp_path / "workers") as client:
+        client.run(lambda: setattr(station, "CHECKPOINT_SPACING", 0))  # so that none is skipped
         results = run_on_shards(walk, numbers(2), collect)
     np.testing.assert_array_equal([own for own, _ in results], [own for own, _ in expected])
     assert (tmp_path / "starts").read_text() == "0 3 6 9 "

@@ -9,17 +9,11 @@ import pytest
 
 from recco.compute.communicator import ALONE
 from recco.compute.threads import together, use_threads
-from recco.distributed import checkpoints, tree
+from recco.distributed import checkpoints
 from recco.distributed.checkpoints import BLOCK_BYTES, Vault
 from recco.distributed.messages import ShardLost
 from recco.distributed.tree import run_on_threads
 from recco.errors import ReccoError, ReccoWarning
-
-
-@pytest.fixture(autouse=True)
-def every_checkpoint(monkeypatch):
-    """However busy the machine."""
-    monkeypatch.setattr(tree, "CHEAP_SECONDS", float("inf"))
 
 
 @pytest.mark.parametrize("n_shards", [1, 2, 3, 4, 5, 7, 8, 13])
