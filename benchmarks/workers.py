@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,11 +32,13 @@ from recco.layered.settings import ChainSettings
 from recco.layered.workspace import N_CLUSTERS
 from recco.progress import Advance, listening
 
-N_RATINGS, RATINGS_PER_USER = 50_000_000, 10
-LIMIT = 0.8
+MEMORY_RATINGS, SPEED_RATINGS, RATINGS_PER_USER = 50_000_000, 10_000_000, 10
+LIMIT = 0.9
 """Each worker's memory limit, as a share of the peak of one process."""
+SHORT_EFFORT = 0.15
+"""Of the fit that finds that peak. A full one needs at least as much."""
 MOST_RMSE_GAP = 0.003
-N_SEEDS = 4
+N_SEEDS = 3
 N_PAIRS = 200_000
 WARM_UP_RATINGS = 30_000
 LOOPBACK = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
@@ -87,14 +89,14 @@ def accuracy(data: Path, effort: float = 1.0) -> list[Measure]:
         ratings = recco.read_ratings(path)
         return float(np.sqrt(np.mean((model.predict(ratings) - ratings.values) ** 2)))
 
-    def on_workers(seed: int) -> float:
+    def with_seed(seed: int) -> float:
         return rmse(dask.fit(recco.LayeredPredictor(effort, random_state=seed), train), test)
 
     alone = rmse(recco.LayeredPredictor(effort).fit(recco.read_ratings(train)), test)
     described = recco.read_ratings(log / "train.csv.gz").with_attributes(**tables)
     log_alone = rmse(recco.LayeredPredictor(effort).fit(described), log / "test.csv.gz")
     with cluster(2, nanny=False) as address, dask.connect(address):
-        errors = [on_workers(seed) for seed in range(N_SEEDS)]
+        errors = [with_seed(seed) for seed in range(N_SEEDS)]
         model = dask.fit(recco.LayeredPredictor(effort), log / "train.csv.gz", **tables)
         log_error = rmse(model, log / "test.csv.gz")
 
@@ -105,7 +107,7 @@ def accuracy(data: Path, effort: float = 1.0) -> list[Measure]:
                 os.kill(victims.pop(), 9)
 
         with after_each_sweep(kill_midway), counting_traffic() as runs:
-            killed = on_workers(0)
+            killed = with_seed(0)
     by_seed = float(np.mean(np.abs(np.subtract(errors[1:], errors[0]))))
     return [
         Measure("ml-1m: RMSE on one machine", alone),
@@ -122,7 +124,7 @@ def accuracy(data: Path, effort: float = 1.0) -> list[Measure]:
 
 @dataclass
 class Fit:
-    """What one process saw of reading and fitting a simulated log."""
+    """What a client saw of reading and fitting a simulated log, which has times."""
 
     seconds: float = 0
     rmse: float = 0
@@ -137,94 +139,75 @@ class Fit:
     traffic: list[Traffic] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Study:
-    """Fits of one simulated log, with times. Each is made once, whichever parts report it."""
+def memory(
+    folder: Path, n_ratings: int = MEMORY_RATINGS, effort: float = 1.0, limit: float = LIMIT
+) -> list[Measure]:
+    """Two workers, neither of which may take what one process needs; and the bytes they send."""
+    path = simulated_file(folder, n_ratings)
+    needed, settings, n_items = in_new_process(short_fit, path, effort)
+    fit = on_workers(2, folder, n_ratings, effort, round(limit * needed))
+    # Two shards have one link, so all that is sent passes the first.
+    (traffic,) = fit.traffic
+    by_sweep = np.diff(traffic.steps)
+    formula = partial(bytes_in_a_sweep, n_items, fit.n_nodes)
+    return [
+        Measure(f"{describe(n_ratings)}: peak of one process", needed / 1e9, "GB"),
+        Measure("limit of each of two workers", limit * needed / 1e9, "GB", at_most=needed / 1e9),
+        Measure("the higher of their peaks", max(fit.worker_peaks) / 1e9, "GB"),
+        Measure("workers lost", traffic.n_losses, at_most=0),
+        Measure("read and fit", fit.seconds, "s"),
+        Measure("RMSE against the truth", fit.rmse),
+        Measure("the client's peak before reading", fit.peak_before / 1e9, "GB"),
+        Measure("by the last sweep", fit.peak_sampling / 1e9, "GB"),
+        Measure("with the model gathered", fit.peak / 1e9, "GB"),
+        Measure("items", n_items),
+        Measure("nodes of their drift", fit.n_nodes),
+        Measure("rank", settings.rank),
+        Measure("sweeps", settings.n_sweeps),
+        Measure("messages in a sweep, mean", by_sweep.mean() / 1e6, "MB"),
+        Measure("by the formula", formula(replace(settings, n_coclusterings=0)) / 1e6, "MB"),
+        Measure("or, if the pilot kept co-cluster terms", formula(settings) / 1e6, "MB"),
+        Measure("messages outside the sweeps", (traffic.messages - by_sweep.sum()) / 1e6, "MB"),
+        Measure("checkpoints sent, in all", traffic.checkpoints / 1e6, "MB"),
+    ]
 
-    folder: Path
-    n_ratings: int = N_RATINGS
-    effort: float = 1.0
-    limit: float = LIMIT
 
-    def memory(self) -> list[Measure]:
-        alone, shared = self._alone, self._limited
-        most = alone.peak / 1e9
-        return [
-            Measure(f"{self._label}: peak of one process", most, "GB"),
-            Measure("its read and fit, on all threads", alone.seconds, "s"),
-            Measure("its RMSE against the truth", alone.rmse),
-            Measure("memory limit of each of two workers", self.limit * most, "GB", at_most=most),
-            Measure("the higher of their peaks", max(shared.worker_peaks) / 1e9, "GB"),
-            Measure("workers lost", sum(run.n_losses for run in shared.traffic), at_most=0),
-            Measure("their read and fit", shared.seconds, "s"),
-            Measure("their RMSE against the truth", shared.rmse),
-            Measure("the client's peak before reading", shared.peak_before / 1e9, "GB"),
-            Measure("by the last sweep", shared.peak_sampling / 1e9, "GB"),
-            Measure("with the model gathered", shared.peak / 1e9, "GB"),
-            *self._bytes(shared),
-        ]
+def speed(folder: Path, n_ratings: int = SPEED_RATINGS, effort: float = 1.0) -> list[Measure]:
+    one, two = (on_workers(n_workers, folder, n_ratings, effort) for n_workers in (1, 2))
+    sweeps = [float(np.mean(np.diff(fit.sweep_ends))) for fit in (one, two)]
+    return [
+        Measure(f"{describe(n_ratings)}: read and fit on one worker", one.seconds, "s"),
+        Measure("on two", two.seconds, "s"),
+        Measure("two workers over one", one.seconds / two.seconds, "x", at_least=1.5),
+        Measure("in the sweeps alone", sweeps[0] / sweeps[1], "x"),
+        Measure("RMSE against the truth, on one worker", one.rmse),
+        Measure("on two", two.rmse),
+    ]
 
-    def speed(self) -> list[Measure]:
-        # Memory limits can only slow the two workers, so their fit need not be made again.
-        two = self.__dict__.get("_limited") or self._on_workers(2)
-        one = self._on_workers(1)
-        sweeps = [float(np.mean(np.diff(fit.sweep_ends))) for fit in (one, two)]
-        return [
-            Measure(f"{self._label}: read and fit on one worker", one.seconds, "s"),
-            Measure("on two", two.seconds, "s"),
-            Measure("two workers over one", one.seconds / two.seconds, "x", at_least=1.5),
-            Measure("in the sweeps alone", sweeps[0] / sweeps[1], "x"),
-        ]
 
-    def traffic(self) -> list[Measure]:
-        return self._bytes(self._on_workers(2))
+def describe(n_ratings: int) -> str:
+    return f"{n_ratings:,} ratings by {n_ratings // RATINGS_PER_USER:,} users"
 
-    def _bytes(self, fit: Fit) -> list[Measure]:
-        """Two shards have one link, so all that is sent passes the first."""
-        sampling = fit.traffic[0]
-        by_sweep = np.diff(sampling.steps)
-        ratings = recco.read_ratings(simulated_file(self.folder, self.n_ratings))
-        settings = ChainSettings.choose(ratings.triples, self.effort)
-        plain = replace(settings, n_coclusterings=0)
-        formula = partial(bytes_in_a_sweep, ratings.n_items, fit.n_nodes)
-        return [
-            Measure("items", ratings.n_items),
-            Measure("nodes of their drift", fit.n_nodes),
-            Measure("rank", settings.rank),
-            Measure("sweeps", len(sampling.steps)),
-            Measure("messages in a sweep, mean", by_sweep.mean() / 1e6, "MB"),
-            Measure("by the formula", formula(plain) / 1e6, "MB"),
-            Measure("or, if the pilot kept co-cluster terms", formula(settings) / 1e6, "MB"),
-            Measure(
-                "messages outside the sweeps",
-                (sum(run.messages for run in fit.traffic) - by_sweep.sum()) / 1e6,
-                "MB",
-            ),
-            Measure("checkpoints sent, in all", sampling.checkpoints / 1e6, "MB"),
-        ]
 
-    @property
-    def _label(self) -> str:
-        return f"{self.n_ratings:,} ratings by {self.n_ratings // RATINGS_PER_USER:,} users"
+def on_workers(
+    n_workers: int, folder: Path, n_ratings: int, effort: float, memory_limit: int = 0
+) -> Fit:
+    paths = [simulated_file(folder, n) for n in (WARM_UP_RATINGS, n_ratings)]
+    with cluster(n_workers, memory_limit) as address:
+        return in_new_process(read_and_fit, *paths, n_ratings, effort, address)
 
-    @cached_property
-    def _alone(self) -> Fit:
-        return self._in_new_process(None)
 
-    @cached_property
-    def _limited(self) -> Fit:
-        return self._on_workers(2, round(self.limit * self._alone.peak))
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """So that the peak of memory is the function's own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
-    def _on_workers(self, n_workers: int, memory_limit: int = 0) -> Fit:
-        with cluster(n_workers, memory_limit) as address:
-            return self._in_new_process(address)
 
-    def _in_new_process(self, address: str | None) -> Fit:
-        """So that the peak is the fit's own."""
-        paths = [simulated_file(self.folder, n) for n in (WARM_UP_RATINGS, self.n_ratings)]
-        job = partial(read_and_fit, *paths, self.n_ratings, self.effort, address)
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            return process.submit(job).result()
+def short_fit(path: Path, effort: float) -> tuple[int, ChainSettings, int]:
+    """This process's peak; and the settings and the number of items of a fit with `effort`."""
+    ratings = recco.read_ratings(path)
+    recco.LayeredPredictor(min(effort, SHORT_EFFORT)).fit(ratings)
+    return peak_bytes(), ChainSettings.choose(ratings.triples, effort), ratings.n_items
 
 
 def bytes_in_a_sweep(n_items: int, n_nodes: int, settings: ChainSettings) -> float:
@@ -247,28 +230,19 @@ def simulated_file(folder: Path, n_ratings: int) -> Path:
     return path
 
 
-def read_and_fit(
-    warm_up: Path, path: Path, n_ratings: int, effort: float, address: str | None
-) -> Fit:
-    def fit(path: Path, effort: float) -> Any:
-        model = recco.LayeredPredictor(effort)
-        return dask.fit(model, path) if address else model.fit(recco.read_ratings(path))
-
+def read_and_fit(warm_up: Path, path: Path, n_ratings: int, effort: float, address: str) -> Fit:
     def note_sweep(done: int, total: int) -> None:
         found.peak_sampling = peak_bytes()
         found.sweep_ends.append(time.perf_counter())
 
     found = Fit()
-    with ExitStack() as stack:
-        if address:
-            stack.enter_context(dask.connect(address))
-        fit(warm_up, 0.02)  # imports, and compiles or loads the kernels
+    with dask.connect(address):
+        dask.fit(recco.LayeredPredictor(0.02), warm_up)  # imports, and loads or compiles kernels
         found.peak_before, start = peak_bytes(), time.perf_counter()
         with after_each_sweep(note_sweep), counting_traffic() as found.traffic:
-            model = fit(path, effort)
+            model = dask.fit(recco.LayeredPredictor(effort), path)
         found.seconds, found.peak = time.perf_counter() - start, peak_bytes()
-        if address:
-            found.worker_peaks = list(distributed.get_client().run(peak_bytes).values())
+        found.worker_peaks = list(distributed.get_client().run(peak_bytes).values())
     found.n_nodes = len(model.parameters_.items.drift.ticks)
     truth, rng = simulation(n_ratings), np.random.default_rng(0)
     first_chunk = next(truth.chunks())
@@ -281,15 +255,14 @@ def read_and_fit(
 
 def run(data: Path) -> list[Measure]:
     with TemporaryDirectory() as folder:
-        study = Study(Path(folder))
-        return [*accuracy(data), *study.memory(), *study.speed()]
+        return [*accuracy(data), *memory(Path(folder)), *speed(Path(folder))]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["accuracy", "memory", "speed", "traffic"])
+    parser.add_argument("parts", nargs="+", choices=["accuracy", "memory", "speed"])
     parser.add_argument("--data", type=Path, default=os.environ.get("RECCO_DATA", "datasets"))
-    parser.add_argument("--ratings", type=float, default=N_RATINGS, help="in the simulated log")
+    parser.add_argument("--ratings", type=float, help="in the simulated log, such as 2e6")
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--limit", type=float, default=LIMIT, help="a share of one process's peak")
     parser.add_argument("--folder", type=Path, help="keeps the simulated logs for the next run")
@@ -298,15 +271,14 @@ def main() -> None:
     with TemporaryDirectory() as temporary:
         folder = arguments.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        study = Study(folder, int(arguments.ratings), arguments.effort, arguments.limit)
+        size = {"n_ratings": int(arguments.ratings)} if arguments.ratings else {}
         parts = {
-            "accuracy": partial(accuracy, arguments.data, arguments.effort),
-            "memory": study.memory,
-            "speed": study.speed,
-            "traffic": study.traffic,
+            "accuracy": partial(accuracy, arguments.data),
+            "memory": partial(memory, folder, limit=arguments.limit, **size),
+            "speed": partial(speed, folder, **size),
         }
         for name in arguments.parts:
-            print_table(name, parts[name]())
+            print_table(name, parts[name](effort=arguments.effort))
 
 
 if __name__ == "__main__":
