@@ -16,11 +16,12 @@ DIGITS = 2
 
 
 def shareable(
-    stripped: Posterior, whole: Posterior, rare_items: Bools, bounds: Floats, fewest: int
+    stripped: Posterior, whole: Posterior, rare_items: Bools, bounds: Floats, fewest: int, rank: int
 ) -> Posterior:
     """`stripped` has lost its users and its rare items' rows. This removes the rest.
 
-    `bounds` are the levels that may be shown or, on a continuous scale, its two ends.
+    `bounds` are the levels that may be shown or, on a continuous scale, its two ends. Items keep
+    `rank` factors at most.
     """
     users, items, drift = stripped.users, stripped.items, whole.users.drift
     most_ratings = np.sort(np.append(np.zeros(fewest), whole.users.members.counts))[-fewest]
@@ -30,8 +31,10 @@ def shareable(
         attributes=AttributeEffects.none(),
         experience=users.experience.with_nodes(is_common),
     )
+    is_shared = np.arange(items.factors.shape[1]) < rank  # the strongest come first
     items = replace(
         items,
+        members=replace(items.members, factors=items.factors * is_shared),
         interactions=Interactions.none(len(rare_items)),
         drift=items.drift.with_nodes(np.zeros(len(items.drift.ticks), bool)),
         experience=items.experience.with_nodes(items.experience.sizes >= fewest),

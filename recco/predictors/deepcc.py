@@ -19,7 +19,6 @@ from recco.predictors.calibration import Calibration
 from recco.predictors.probabilistic import ProbabilisticPredictor
 from recco.progress import task
 from recco.ratings import Ratings
-from recco.serving.rarity import MIN_RATERS
 
 MAX_CODE_SIZE = 256
 MAX_LOSS_WEIGHT = 1_000_000
@@ -200,14 +199,11 @@ class DeepCCPredictor(ProbabilisticPredictor[CalibratedNetworks]):
 
     def _shareable(self, parameters: CalibratedNetworks, rare_items: Bools) -> CalibratedNetworks:
         networks, calibration = parameters.networks, parameters.calibration
-        # Once the fit's users are gone, its most rated item tells how many there were at least.
-        n_users = self.state_.users.n_fitted or int(networks.items.known.counts.max(initial=0))
+        rank = self.state_.shareable_directions(networks.items.known.counts)
         bounds = np.array(self.scale_.levels or (self.scale_.low, self.scale_.high))
         if len(calibration.weights):  # the edge of a bin is one rating
             calibration = replace(calibration, ordinal=blurred(calibration.ordinal, bounds))
-        return CalibratedNetworks(
-            shareable(networks, rare_items, n_users // MIN_RATERS), calibration
-        )
+        return CalibratedNetworks(shareable(networks, rare_items, rank), calibration)
 
     def _check_loaded(self) -> None:
         calibration, levels = self.parameters_.calibration, self.scale_.levels

@@ -173,7 +173,8 @@ class LayeredPredictor(ProbabilisticPredictor[Posterior]):
 
     def _shareable(self, parameters: Posterior, rare_items: Bools) -> Posterior:
         bounds = np.array(self.scale_.levels or (self.scale_.low, self.scale_.high))
-        return shareable(parameters, self.parameters_, rare_items, bounds, MIN_RATERS)
+        rank = self.state_.shareable_directions(parameters.items.members.counts)
+        return shareable(parameters, self.parameters_, rare_items, bounds, MIN_RATERS, rank)
 
     def _check_loaded(self) -> None:
         levels, n_categories = self.scale_.levels, len(self.parameters_.ordinal.values)

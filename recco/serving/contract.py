@@ -21,7 +21,7 @@ from recco.compute.records import Record
 from recco.compute.triples import Triples
 from recco.errors import ReccoError
 from recco.ratings import Attributes, Encoding, Ids, Ratings, Scale
-from recco.serving.rarity import Rarity
+from recco.serving.rarity import MIN_RATERS, Rarity
 
 Side = Literal["users", "items"]
 
@@ -106,6 +106,18 @@ class State:
     def rare_items(self) -> Bools:
         """Which items have too few raters to be shown. All, where that was never counted."""
         return np.ones(len(self.items.ids), bool) if self.rarity is None else self.rarity.items
+
+    def shareable_directions(self, item_counts: Floats) -> int:
+        """The rank to which the shareable file cuts tables that are sums over the items' raters.
+
+        With nearly a column for each user, such a table would span every user's own list.
+        """
+        if self.users.n_fitted:
+            return self.users.n_fitted // MIN_RATERS
+        if self.missing_file is None and self.history is None:
+            # The fit's users may have been forgotten. There were at least as many as an item had.
+            return int(item_counts.max(initial=0)) // MIN_RATERS
+        return len(item_counts)  # the tables came from a shareable file, or have been blanked
 
     def ratings(self) -> Ratings:
         """The history, for work that cannot do without it."""

@@ -278,3 +278,18 @@ def test_lists_are_learnt_again_without_a_forgotten_user(shop, is_rebuilt):
     assert learnt(forgotten.state_).evidence.popularity.counts[rare] == 0
     for text in (ANN, "browser"):
         assert text not in forgotten.state_.lists.ratings.user_attributes.ids
+
+
+def test_the_factors_of_a_fit_to_few_users_do_not_span_each_users_scores(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "m.recco"
+    pairs = np.argwhere(rng.random((20, 150)) < 0.9)
+    model = recco.LayeredPredictor(0.3).fit(pairs, rng.integers(1, 6, len(pairs)))
+    model.save(path)
+    assert_allclose(recco.load(path).predict(pairs), model.predict(pairs))
+    (tmp_path / "m.recco.private").unlink()
+    shared = recco.load(path)
+    assert np.linalg.matrix_rank(model.item_factors_) > 15
+    assert np.linalg.matrix_rank(shared.item_factors_) == 4
+
+    shared.save(tmp_path / "again.recco")
+    assert_allclose(recco.load(tmp_path / "again.recco").item_factors_, shared.item_factors_)
