@@ -32,7 +32,7 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
     "zstd": (b"\\(\xb5/\xfd", lambda stream: pa.CompressedInputStream(stream, "zstd")),
 }
 _NOT_DATA = re.compile(r"(?i)(.*/)?(__MACOSX/.*|[._][^/]*|(readme|licen[cs]e)[^/]*|)")
-_PARTS_OF_ONE_FILE = re.compile(r"\[Content_Types\]\.xml|mimetype|.*\.npy")
+_PARTS_OF_ONE_FILE = re.compile(r"\[Content_Types\]\.xml|mimetype|recco\.json|.*\.npy")
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _unpacked(source: Source, member: str | None, stack: ExitStack) -> Source:
         return source
     archive = stack.enter_context(open_zip(source))
     if any(map(_PARTS_OF_ONE_FILE.fullmatch, archive.namelist())):
-        return source  # a workbook, or NumPy's arrays
+        return source  # a workbook, NumPy's arrays, or a model
     names = [name for name in archive.namelist() if not _NOT_DATA.fullmatch(name)]
     wanted = [name for name in names if member and re.fullmatch(member, PurePosixPath(name).name)]
     if len(chosen := wanted or names) != 1:
