@@ -110,7 +110,7 @@ def _measured(
         totals.catalogue, user_columns, item_columns, ratings.triples.counts, train, residuals
     )
     users, items = profiler.describe(labels, np.where(clear, lift.value, 0), *numbering)
-    user_roster, item_roster = map(_roster, numbering, (users, items))
+    user_roster, item_roster = _roster(numbering[0], users), _roster(numbering[1], items)
     names = [*user_roster.names, *item_roster.names]
     further = further_tastes(study, labels, held, profiler, names) if trust.reliable else []
     parameters = study.parameters(clustering, lift)

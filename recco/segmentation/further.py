@@ -58,6 +58,6 @@ def further_tastes(
             # The four lifts are one contrast, so the sign of each is as sure as the clearest.
             numbering = Numbering.fresh(2, taken)
             profiles = profiler.describe(labels, lift.table, numbering, numbering)
-            taken |= {profile.name for side in profiles for profile in side}
+            taken |= {profile.name for profile in (*profiles[0], *profiles[1])}
             shown.append(FurtherTaste(len(shown) + 2, labels, lift.estimate, clear, *profiles))
     return shown

@@ -63,7 +63,7 @@ class Tails(Record):
         for beyond in (self.low - cells.values, cells.values - self.high):
             outside = beyond > NEAR * span
             if outside.mean() > MOST_OFF_SCALE:
-                n_people = np.count_nonzero(cells.select(outside).counts)
+                n_people = int(np.count_nonzero(cells.select(outside).counts))
                 if is_enough(n_people) or (beyond.max() > FAR * span and not self.are_long):
                     return False
         return True
