@@ -117,8 +117,8 @@ def with_history(model: Model, ratings: Ratings) -> Model:
     if state.missing_file is not None:
         return _with_users_rebuilt(model, ratings)
     history = within_scale(restored(ratings, state), state.scale)
-    if state.history is not None:  # which may hold ratings that came after the log
-        history = merged(state.history, history)
+    if state.history is not None:  # which may have added to the log since, or changed a rating
+        history = merged(history, state.history)
     lists = ListModel(fitted_part(history, state.users, state.items), state.lists.record)
     rarity = state.rarity or Rarity.of(history)
     return model.changed(history=history, lists=lists, rarity=rarity)

@@ -288,6 +288,12 @@ def test_handing_back_the_log_keeps_the_ratings_that_came_after_it(shop):
     assert len(model.with_history(ratings).history_) == len(ratings) + 1
 
 
+def test_handing_back_the_log_keeps_a_rating_that_was_changed_since():
+    log = [("ann", "tea", 5), ("bo", "tea", 1)]
+    model = BiasPredictor().fit(log).with_ratings([("ann", "tea", 1)])
+    assert model.with_history(log).history_.values.tolist() == [1, 1]
+
+
 def test_the_first_file_alone_keeps_refusing_users_after_a_save(old_and_new, path, tmp_path):
     old_and_new[0].save(path)
     Path(f"{path}.private").unlink()
