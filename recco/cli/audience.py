@@ -46,9 +46,13 @@ def audience(
     check_output(output, [*model_files(model_file), allow, exclude, users, items, *(ratings or ())])
     with use_threads(threads):
         model = load_with_history(model_file, ratings, reading)
-        served = model.served_ if users is None else with_table(model.served_, "users", users)
-        allowed, excluded = (path and read_id_filter(path, "user") for path in (allow, exclude))
-        title = None if items is None else titler(items, model.item_ids_)
+        served = model.served_
+        if users is not None:
+            served = with_table(served, "users", reading.table(users, "user"))
+        allowed, excluded = (
+            path and read_id_filter(path, "user", reading.encoding) for path in (allow, exclude)
+        )
+        title = None if items is None else titler(items, model.item_ids_, reading)
         frames = audiences(
             served, chosen, n, rank_by=rank_by, allow=allowed, exclude=excluded, **filters
         )

@@ -50,7 +50,7 @@ def explain(
         explanation = model.explain(user, item, n, time=time)
     evidence, title = explanation.evidence, ""
     if items is not None:
-        title, *evidence["title"] = titler(items, model.item_ids_)(
+        title, *evidence["title"] = titler(items, model.item_ids_, reading)(
             [explanation.item, *evidence["item"]]
         )
     elif (table := model.state_.items.attributes) is not None and (

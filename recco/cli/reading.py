@@ -16,6 +16,7 @@ from recco.messages import counted
 if TYPE_CHECKING:
     import pandas as pd
 
+    from recco.attributes.raw_tables import RawTable
     from recco.io.matrices import Matrix
     from recco.ratings import Ratings
 
@@ -136,6 +137,12 @@ class Reading:
             if attributes is not None:
                 note(account.attributes_read(attributes, rated))
         return ratings
+
+    def table(self, path: Path, noun: str) -> "RawTable":
+        """Read a table of users or of items as `ratings` would, for a model that is fitted."""
+        from recco.attributes.files import raw_table
+
+        return raw_table(path, noun, self.dates, legacy_encoding=self.encoding)
 
     def pairs(self, paths: Paths) -> "pd.DataFrame":
         """Read the pairs to predict, and say on standard error how."""

@@ -80,12 +80,15 @@ def recommend(
             users = users or (None if everybody else list(added.user_ids))
         title: Any = None
         if items is not None and (where or max_per):
-            model = model.with_state(with_table(model.served_, "items", items).state)
+            served = with_table(model.served_, "items", reading.table(items, "item"))
+            model = model.with_state(served.state)
             if (table := model.state_.items.attributes) is not None and table.title_column:
                 title = table.titles
         elif items is not None:
-            title = titler(items, model.item_ids_)
-        allowed, excluded = (path and read_id_filter(path) for path in (allow, exclude))
+            title = titler(items, model.item_ids_, reading)
+        allowed, excluded = (
+            path and read_id_filter(path, "item", reading.encoding) for path in (allow, exclude)
+        )
         options |= {"allow": allowed, "exclude": excluded, "rank_by": rank_by}
         if not dask:
             write_lists(Recommender(model.served_, n, **options).frames(users), title, output)

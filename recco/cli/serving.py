@@ -46,12 +46,12 @@ def note_saved(path: Path, with_history: bool) -> None:
         note(f"Wrote {path}, which is safe to share, and {private}, which holds {holds}.")
 
 
-def titler(path: Path, item_ids: "Ids") -> Callable[[Any], list[str]]:
+def titler(path: Path, item_ids: "Ids", reading: Reading) -> Callable[[Any], list[str]]:
     """A function from item ids to their titles in the file, blank where it has none."""
     from recco.io.titles import read_titles
     from recco.serving.pairs import encode, spellings
 
-    table = read_titles(path, known=item_ids)
+    table = read_titles(path, known=item_ids, legacy_encoding=reading.encoding)
     titled, rows = encode(table["item"], "item")
     item_ids.locate(titled, "item")  # refuses ids that have lost their leading zeros
     titles = dict(zip(titled.texts[rows], table["title"], strict=True))

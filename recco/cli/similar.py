@@ -29,5 +29,5 @@ def similar(
     check_output(output, [*model_files(model_file), items, *(ratings or ())])
     with use_threads(threads):
         model = load_with_history(model_file, ratings, reading)
-        title = None if items is None else titler(items, model.item_ids_)
+        title = None if items is None else titler(items, model.item_ids_, reading)
         write_lists([model.similar_items(item, n)], title, output)

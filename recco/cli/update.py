@@ -1,5 +1,6 @@
 """`recco update`: bring a saved model up to date without a refit."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,7 @@ from recco.cli.console import note
 from recco.cli.options import ModelFile, ModelOutput, Threads
 from recco.cli.reading import ItemTable, Reading, UserTable, reads_ratings
 from recco.cli.serving import OwnRatings, note_saved
-from recco.errors import ReccoError
+from recco.errors import NoRatings, ReccoError
 from recco.messages import counted
 
 if TYPE_CHECKING:
@@ -55,14 +56,16 @@ def update(
             model = model.with_history(reading.ratings(ratings))
         before = len(model.user_ids_), len(model.item_ids_)
         if items is not None:
-            model = model.with_items(items)
+            with suppress(NoRatings):  # an empty day
+                model = model.with_items(reading.table(items, "item"))
         if users is not None:
-            model = model.with_users(users)
+            with suppress(NoRatings):
+                model = model.with_users(reading.table(users, "user"))
         if new_ratings and (added := _read_new_ratings(new_ratings, reading)) is not None:
             model = model.with_ratings(added)
         n_users, n_items = len(model.user_ids_), len(model.item_ids_)
         if forget is not None:
-            model = model.without_users(_read_users(forget))
+            model = model.without_users(_read_users(forget, reading))
         model.save(output, history=keeps_history)
     note(
         f"Added {counted(n_users - before[0], 'user')} and {counted(n_items - before[1], 'item')}."
@@ -72,8 +75,6 @@ def update(
 
 
 def _read_new_ratings(paths: list[Path], reading: Reading) -> "Ratings | None":
-    from recco.errors import NoRatings
-
     try:
         return reading.ratings(paths)
     except NoRatings as cause:
@@ -81,11 +82,10 @@ def _read_new_ratings(paths: list[Path], reading: Reading) -> "Ratings | None":
         return None
 
 
-def _read_users(path: Path) -> list[str]:
-    from recco.errors import NoRatings
+def _read_users(path: Path, reading: Reading) -> list[str]:
     from recco.io.lists import read_ids
 
     try:
-        return read_ids(path, "user")
+        return read_ids(path, "user", reading.encoding)
     except NoRatings:
         return []

@@ -18,15 +18,21 @@ from recco.tables.words import in_digits
 _STOCK = ".*(stock|quantity|qty|inventory|onhand|availab).*"
 
 
-def read_ids(path: PathLike, role: str = "item") -> list[str]:
+def read_ids(path: PathLike, role: str = "item", legacy_encoding: str | None = None) -> list[str]:
     """Read ids from a file with one a line, a JSON list, or a table's column for that `role`."""
-    with open_table(path, Expectation(1, _heads_ids), Dialect()) as table:
+    with open_table(
+        path, Expectation(1, _heads_ids), Dialect(legacy_encoding=legacy_encoding)
+    ) as table:
         return _ids(table, role)
 
 
-def read_id_filter(path: PathLike, role: str = "item") -> list[str] | pd.DataFrame:
+def read_id_filter(
+    path: PathLike, role: str = "item", legacy_encoding: str | None = None
+) -> list[str] | pd.DataFrame:
     """Read ids to allow or to exclude: a list for that `role`, or columns user and item."""
-    with open_table(path, Expectation(1, _heads_ids), Dialect()) as table:
+    with open_table(
+        path, Expectation(1, _heads_ids), Dialect(legacy_encoding=legacy_encoding)
+    ) as table:
         if not {"user", "item"} <= set(map(role_of, table.columns.names or ())):
             return _ids(table, role)
         with table.naming_errors():

@@ -57,6 +57,32 @@ def test_an_empty_day_is_not_an_error(run, lines):
     assert both_files() == before
 
 
+def test_encoding_and_dates_reach_the_tables_and_lists_of_a_saved_model(run):
+    """A guess would read these Czech letters as French ones."""
+    czech = ("--encoding", "cp1250")
+    for name, text in {
+        "day.csv": "user,item,rating\nJiří,tea,3\n",
+        "more.csv": "item,title,in_stock,released\nčaj,Černý čaj,yes,01/02/2024\n",
+        "items.txt": "čaj\n",
+        "users.txt": "Jiří\n",
+    }.items():
+        Path(name).write_text(text, "cp1250")
+    tables = ("--items", "more.csv", *czech)
+    status, _, err = run(
+        "update", "m.recco", "day.csv", *tables, "--dates", "day-first", "-o", "m.recco"
+    )
+    assert status == 0, err
+    items = recco.load("m.recco").state_.items.attributes
+    assert items.titles(["čaj"]) == ["Černý čaj"]
+    assert items.table["released"].max().month == 2
+
+    listing = ("recommend", "m.recco", "--user", "u1", "--allow", "items.txt", *tables)
+    assert "Černý čaj" in run(*listing).out
+    assert "Černý čaj" in run(*listing, "--where", "in_stock=true", "--dates", "day-first").out
+    assert run("update", "m.recco", "--forget", "users.txt", *czech, "-o", "m.recco").status == 0
+    assert "Jiří" not in recco.load("m.recco").user_ids_
+
+
 def test_an_empty_part_does_not_hide_the_others(run):
     write("a.csv")
     write("b.csv", "user,item,rating", "zoe,tea,3")
