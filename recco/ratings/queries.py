@@ -67,8 +67,7 @@ def query_days(frame: Any, has_dates: bool) -> Floats | None:
     # Dates near 1970 may be a counter that was stored as dates, so they suit either kind of model.
     are_dates = times.are_dates or (has_dates and not times.are_numbers)
     if times.possible and not doubt and are_dates != has_dates:
-        kinds = ["numbers that give only an order", "dates"]
-        doubt = f"They are {kinds[are_dates]}, and the model learnt from {kinds[has_dates]}."
+        doubt = other_kind_of_times(has_dates)
     if doubt:
         raise ReccoError(
             f"This model uses the pairs' times, and cannot read them. {doubt} "
@@ -76,6 +75,12 @@ def query_days(frame: Any, has_dates: bool) -> Floats | None:
         )
     warn_of_unreadable(len(times.bad_rows), times.first_bad)
     return as_days(times.possible[0]) if times.possible else None
+
+
+def other_kind_of_times(has_dates: bool) -> str:
+    """Why times do not suit a model, given whether its own were dates."""
+    kinds = ["numbers that give only an order", "dates"]
+    return f"They are {kinds[not has_dates]}, and the model learnt from {kinds[has_dates]}."
 
 
 def _times_of(frame: Any, day_numbers: bool) -> Readings:

@@ -10,13 +10,12 @@ from recco.compute.arrays import UNKNOWN, Floats
 from recco.compute.query import Query
 from recco.errors import ReccoError
 from recco.ratings import Ratings
-from recco.ratings.queries import query_days, refuse_header
+from recco.ratings.queries import other_kind_of_times, query_days, refuse_header
 from recco.serving.contract import Model, State
 from recco.serving.pairs import Pairs, as_pairs, locate_pairs, warn_of_pairs
 
 INTERVAL = (0.1, 0.9)
 """The quantiles that are `low` and `high`: an 80% predictive interval."""
-TIME_KINDS = {True: "dates", False: "numbers that give only an order"}
 
 
 def locate(state: State, X: Any) -> Query:
@@ -42,8 +41,8 @@ def _located(state: State, X: Any, pairs: Pairs | Ratings, *, warns: bool) -> Qu
         return state.query(users, items, query_days(X, state.has_dates))
     if X.times is not None and X.has_dates != state.has_dates:
         raise ReccoError(
-            f"These times are {TIME_KINDS[X.has_dates]}, and the model learnt from "
-            f"{TIME_KINDS[state.has_dates]}. Leave them out to predict at the end of the log."
+            f"This model cannot use these times. {other_kind_of_times(state.has_dates)} "
+            "Leave them out to predict at the end of the log."
         )
     return state.query(users, items, X.days)
 
