@@ -46,13 +46,13 @@ def fit_posterior(
         return known and known.take_rows(rows)
 
     def prepared() -> Triples:
-        ratings = in_units(read(), unit)
-        return replace(ratings, times=_useful_times(ratings.times, shards))
+        return _with_useful_times(in_units(read(), unit), shards)
 
     def start(cells: Triples, rng: Generator) -> Run:
         return Run.start(cells, levels, covariates, settings, rng, shards)
 
     def refit(cells: Triples, rng: Generator) -> Posterior:
+        cells = _with_useful_times(cells, shards)
         return _posterior(start(cells, rng).finish(), cells, settings, covariates_of)
 
     if shards.n_shards > 1:
@@ -66,14 +66,15 @@ def fit_posterior(
     return replace(posterior, weight_unit=unit)
 
 
-def _useful_times(times: Floats | None, shards: Communicator) -> Floats | None:
-    """None unless they differ. A rating without a time is taken to be as old as the log."""
-    if times is None:
-        return None
+def _with_useful_times(ratings: Triples, shards: Communicator) -> Triples:
+    """Times are dropped unless they differ. A rating without one counts as the oldest."""
+    if (times := ratings.times) is None:
+        return ratings
     first = shards.min(np.fmin.reduce(times, initial=np.inf))
     if first >= shards.max(np.fmax.reduce(times, initial=-np.inf)):
-        return None
-    return np.nan_to_num(times, nan=first) if np.isnan(times).any() else times
+        return replace(ratings, times=None)
+    is_whole = not np.isnan(times).any()
+    return ratings if is_whole else replace(ratings, times=np.nan_to_num(times, nan=first))
 
 
 def _posterior(

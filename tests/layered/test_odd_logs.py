@@ -5,6 +5,7 @@ import pytest
 
 from evaluation import odd_logs
 from recco import LayeredPredictor, Ratings, ReccoError, Scale, load
+from recco.layered import stacking
 
 
 @pytest.mark.parametrize("kind", ["prices", "fixed-values", "new-items", "newcomers"])
@@ -20,6 +21,16 @@ def test_a_value_that_the_item_sets_survives_new_ratings_and_a_discrete_scale():
     updated = model.with_ratings([(0, 0), ("new", 1), (1, "x"), (2, "x")], [*prices[:2], 77, 77])
     asked = [(user, item) for user in (0, "new") for item in (*range(40), "x")]
     np.testing.assert_allclose(updated.predict(asked), [*prices, 77] * 2, atol=3)
+
+
+def test_prices_fit_when_stacking_holds_out_the_only_rating_of_another_day(monkeypatch):
+    monkeypatch.setattr(stacking, "HELD_OUT", 1)  # all but each user's and each item's first
+    users, items = np.indices((30, 10)).reshape(2, -1)
+    days = np.datetime64("2020-01-01") + (np.arange(300) == 299)
+    log = Ratings.from_arrays(users, items, 40.5 * items, times=days)
+    model = LayeredPredictor(effort=0.1).fit(log)
+    assert model.parameters_.stacking.is_used
+    np.testing.assert_allclose(model.predict(log.to_frame()), log.values, atol=3)
 
 
 def test_a_scale_of_more_than_256_levels_does_not_wrap():
