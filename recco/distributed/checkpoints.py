@@ -10,6 +10,7 @@ import pickle
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -24,7 +25,7 @@ SMALL_BYTES = 1 << 16
 """Smaller arrays stay in the pickle, as they are not worth such a call."""
 
 Stamp = tuple[int, int]
-"""Names a checkpoint: the attempt at the run, and the checkpoint's number in it."""
+"""Names a checkpoint: the attempt at the run, and how many calls the shards had made in it."""
 
 
 class Region(NamedTuple):
@@ -59,7 +60,8 @@ class Vault:
     """
 
     def __init__(self, folder: str | None = None) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        # A buffer would keep what a full disk refused, and fail again at every later read.
+        self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
         self._slots: dict[tuple[int, bytes], tuple[int, int]] = {}
         self._free: list[int] = []
         self._manifests: dict[tuple[int, Stamp], Manifest] = {}
@@ -75,8 +77,9 @@ class Vault:
             if not self._free:
                 self._free.append(len(self._slots))
             self._file.seek(self._free[-1] * BLOCK_BYTES)
-            self._file.write(block.data)
-            self._file.flush()
+            n_written = 0
+            while n_written < len(block):  # a write stops short before it fails
+                n_written += self._file.write(block[n_written:].data)
             self._slots[shard, digest] = self._free.pop(), len(block)
 
     def get(self, shard: int, digest: bytes) -> Bytes:
@@ -137,7 +140,8 @@ def load(shards: Communicator, stamp: Stamp, source: Keeper, keepers: Sequence[K
     memories = [aligned_empty(region.n_bytes, region.phase) for region in manifest]
     for digest, block in _blocks(memories, manifest):
         block[:] = source.get(shards.index, digest)
-    _deposit(memories, manifest, shards.index, stamp, keepers)
+    with suppress(OSError):  # a full disk need not end the run, and the next checkpoint warns of it
+        _deposit(memories, manifest, shards.index, stamp, keepers)
     return _StateUnpickler(memories, shards).load()
 
 

@@ -167,6 +167,23 @@ def vault(tmp_path):
         yield vault
 
 
+def test_a_checkpoint_can_be_restored_while_the_disk_is_full(vault, tmp_path):
+    resource = pytest.importorskip("resource")
+    checkpoints.save("kept", ALONE, (0, 1), [vault])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with closing(Vault(str(tmp_path))) as spare:
+        spare.put(1, b"another shard's", np.zeros(1, np.uint8))
+        # Each file has room for only the first bytes of a second block.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (BLOCK_BYTES + 5, limits[1]))
+        try:
+            with pytest.raises(OSError):  # noqa: PT011
+                checkpoints.save("cut short", ALONE, (0, 2), [vault])
+            restored = checkpoints.load(ALONE, (0, 1), vault, [vault, spare])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert (restored, vault.holdings(), spare.holdings()) == ("kept", [(0, (0, 1))], [])
+
+
 @pytest.mark.parametrize("n_rows", [3, 30_000])
 def test_restored_arrays_are_writable_and_still_share_their_memory(vault, n_rows):
     whole = np.arange(n_rows * 4 + 1, dtype=np.float32)[1:].reshape(n_rows, 4)
