@@ -16,18 +16,9 @@ from recco.compute.arrays import Floats, Ints
 from recco.compute.covariates import Covariates
 from recco.compute.triples import Triples
 from recco.distributed.reading import read_shards
-from recco.distributed.shard import (
-    Outline,
-    Shard,
-    as_ids,
-)
+from recco.distributed.shard import Outline, Shard, as_ids
 from recco.distributed.tasks import DaskShards, Task, fetch, keep, later
-from recco.distributed.users import (
-    Join,
-    UserTable,
-    opened_table,
-    with_user_table,
-)
+from recco.distributed.users import Join, UserTable, opened_table, with_user_table
 from recco.errors import ReccoError, check_choice
 from recco.formats.table import Dialect
 from recco.ratings import Attributes, Encoding, Ids, Scale, as_attributes

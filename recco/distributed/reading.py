@@ -21,9 +21,7 @@ from recco.distributed.shard import (
     drafted,
 )
 from recco.distributed.tasks import Task, fetch, keep, later, worker_count
-from recco.distributed.users import (
-    refuse_two_spellings,
-)
+from recco.distributed.users import refuse_two_spellings
 from recco.errors import NoRatings
 from recco.io.logs import LOG, log_batches, read_ratings, refuse_headless_parts
 from recco.ratings.intake import Collector, Intake, Rules

@@ -15,11 +15,7 @@ from recco.layered.interactions import InteractionTerm
 from recco.layered.levels import Axis, Levels, time_axes
 from recco.layered.settings import ChainSettings
 from recco.layered.sides import START_SPREAD, ChainInput, ChainSide
-from recco.layered.workspace import (
-    N_CLUSTERS,
-    Link,
-    Step,
-)
+from recco.layered.workspace import N_CLUSTERS, Link, Step
 
 
 class Chain:
