@@ -50,7 +50,10 @@ def _send(
     parts: Parts | None, transform: Transform | None, number: int, frame: pd.DataFrame
 ) -> pd.DataFrame | None:
     frame = frame if transform is None else transform(frame)
-    return frame if parts is None else parts.write(number, frame)
+    if parts is None:
+        return frame
+    parts.write(number, frame)
+    return None
 
 
 def _paths_in(source: Any) -> list[PathLike]:

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
 from recco import progress  # noqa: E402
@@ -90,10 +91,12 @@ def test_shards_stay_where_they_lie_as_far_as_an_even_spread_allows():
     assert place([["gone"], ["a"]], "abc") == ["b", "a"]
 
 
-def test_values_kept_apart_are_made_on_the_workers_in_turn(client):
+def test_values_kept_apart_are_made_on_the_workers_in_turn():
     shared = later(partial(bytes, 10**7))  # Dask would make them all beside this
     made = [later(lambda _: distributed.get_worker().address, shared) for _ in range(4)]
-    assert fetch(keep(made, apart=True)) == sorted(client.nthreads()) * 2
+    # On a busy machine, the quicker worker would steal the other's second task.
+    with dask.config.set({"distributed.scheduler.work-stealing": False}), cluster(2) as client:
+        assert fetch(keep(made, apart=True)) == sorted(client.nthreads()) * 2
 
 
 def test_second_copies_go_to_another_host():
