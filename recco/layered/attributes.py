@@ -74,6 +74,7 @@ class AttributeEffects(Record):
         n_factors = min(np.count_nonzero(variances > LEAST_VARIANCE), MAX_FACTORS)
         targets = [offsets - matrix @ prior, *factors.T[:n_factors]]
         jobs = list(zip(targets, rng.spawn(len(targets)), strict=True))
+        # Shards must meet in one order, so there the regressions take turns.
         found = parallel_map(regress, jobs) if shards.n_shards == 1 else list(map(regress, jobs))
         coefficients = np.column_stack([prior, prior + found[0], *found[1:]]).astype(np.float32)
         centres, spreads = np.zeros((2, n_groups, coefficients.shape[1]), np.float32)

@@ -71,7 +71,8 @@ def query_days(frame: Any, has_dates: bool) -> Floats | None:
     if doubt:
         raise ReccoError(
             f"This model uses the pairs' times, and cannot read them. {doubt} "
-            "Pairs without times are predicted at the end of the log."
+            "In a frame, dates are safest as datetimes. Pairs without times are predicted at the "
+            "end of the log."
         )
     warn_of_unreadable(len(times.bad_rows), times.first_bad)
     return as_days(times.possible[0]) if times.possible else None

@@ -44,7 +44,13 @@ class Calendar(NamedTuple):
     def stray_days(self) -> Ints:
         """Long silences cut the days into runs. One is the log, and the others may be strays."""
         runs = np.split(np.arange(len(self.days)), 1 + np.flatnonzero(np.diff(self.days) > SILENCE))
-        main = max(runs, key=lambda run: (len(run) > 1, self.counts[run].sum()))
+
+        def claim(run: Ints) -> tuple[bool, int]:
+            """A placeholder may outnumber the log, but it is a single day."""
+            count = self.counts[run].sum()
+            return len(run) > 1 and not are_few(count, self.counts.sum()), count
+
+        main = max(runs, key=claim)
         placeholders = [
             run[0]
             for run in runs

@@ -201,3 +201,9 @@ def test_pairs_for_a_fit_keep_a_date_that_is_in_three_columns():
         "day": [31, 13],
     }
     assert log(time_column(pairs)).times.tolist() == [datetime(2023, 12, 31), datetime(2024, 1, 13)]
+
+
+def test_two_stray_days_do_not_outvote_a_log_of_one_day():
+    times = [f"2024-03-25T10:{minute:02}:00" for minute in range(60)] + ["2204-03-25", "2204-03-26"]
+    with pytest.warns(ReccoWarning, match="2204"):
+        assert np.flatnonzero(np.isnat(log(times).times)).tolist() == [60, 61]
