@@ -14,7 +14,8 @@ from recco.datasets import Simulation, simulate
 from recco.predictors.registry import make_predictor
 
 SIZES = (1_000_000, 10_000_000, 100_000_000)
-MOST_GIGABYTES = {"bregman": 5, "layered": 12}
+BOUNDS = {"bregman": (55, 3.8), "layered": (918, 8.8)}
+"""Seconds and gigabytes: what release 0.1.0 took for the largest log, on two AMD EPYC cores."""
 N_PAIRS = 200_000
 
 
@@ -45,14 +46,14 @@ def run(data: Path) -> list[Measure]:
         path = Path(folder) / "log.parquet"
         for n_ratings in SIZES:
             simulation(n_ratings).to_parquet(path)
-            for name, most in MOST_GIGABYTES.items():
+            for name, (most_seconds, most_gigabytes) in BOUNDS.items():
                 if n_ratings == SIZES[0]:
                     fresh.submit(read_and_fit, name, path, n_ratings).result()  # compiles
                 elapsed, peak, error = fresh.submit(read_and_fit, name, path, n_ratings).result()
                 label = f"`{name}`, {n_ratings // 1_000_000} million"
                 measures += [
-                    Measure(f"{label}: read and fit", elapsed, "s"),
-                    Measure(f"{label}: peak memory", peak, "GB", at_most=most),
+                    Measure(f"{label}: read and fit", elapsed, "s", at_most=most_seconds),
+                    Measure(f"{label}: peak memory", peak, "GB", at_most=most_gigabytes),
                     Measure(f"{label}: RMSE against the truth", error),
                 ]
     return measures
