@@ -15,7 +15,7 @@ from recco.compute.arrays import Floats, Ints
 from recco.compute.communicator import ALONE, Communicator
 from recco.compute.kernels import kernel
 from recco.compute.records import Record, array
-from recco.compute.svd import truncated_svd
+from recco.compute.svd import exact_gram, truncated_svd
 from recco.compute.threads import parallel_map, row_chunks, single_threaded_blas
 from recco.compute.triples import Triples
 
@@ -61,6 +61,14 @@ class Exposure(Record):
             cls(right * column_scale, column_counts.astype(np.float32)),
             cls(left * row_scale, cells.counts.astype(np.float32)),
         )
+
+    def transposed(self, cells: Triples, shards: Communicator = ALONE) -> Exposure:
+        """The second half of `fit_both`, made again from this first half and the same `cells`."""
+        left, row_scale = self.project(cells), _damped_scale(cells.counts)
+        left *= row_scale
+        left /= np.sqrt(shards.sum(exact_gram(left).diagonal())).astype(np.float32)
+        left *= row_scale
+        return Exposure(left, cells.counts.astype(np.float32))
 
     def project(self, cells: Triples) -> Floats:
         """Each row's coordinates, as (rows, components)."""

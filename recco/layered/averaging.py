@@ -125,10 +125,10 @@ class Averager:
         sums[:, 1] += 1 / state.root_precision  # a mean log would understate the noise
         sums[:, 2:] += state.traits[:, rank + 2 :]
         pending[:, :rank] += state.expected[:, 1:]
-        if len(effects):
-            places = state.labels + N_CLUSTERS * np.arange(len(effects))
+        for rows in row_blocks(len(pending)) if len(effects) else ():
+            places = state.labels[rows] + N_CLUSTERS * np.arange(len(effects))
             chosen = effects.reshape(-1, N_CLUSTERS).take(places, axis=0)
-            pending[:, rank:] += chosen.reshape(len(places), -1)
+            pending[rows, rank:] += chosen.reshape(len(places), -1)
         for term in (self.sides[side].levels, self.sides[side].interactions):
             if term:
                 term.record()

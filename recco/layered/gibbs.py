@@ -64,6 +64,12 @@ class Chain:
             )
         self.n_sweeps += 1
 
+    def release(self) -> None:
+        """End the chain, and free its last draw: summing up a large log needs the room."""
+        del self.residuals
+        for side in (self.users, self.items):
+            del side.state, side.trait_prior, side.label_prior
+
     def scores(self, users: Ints, items: Ints) -> Floats:
         """The latent scores of some pairs under the current draw, less their context."""
         linear = slice(self.settings.rank + 1)

@@ -48,6 +48,7 @@ class Run:
     """A chain and the mean of its draws so far: all that a checkpoint must hold."""
 
     recipes: tuple[ImplicitFeatures, ...]
+    """The items' has no exposure yet. That has a row for each user, and is quick to make again."""
     chain: Chain
     averager: Averager
 
@@ -71,7 +72,8 @@ class Run:
         exposures = Exposure.fit_both(categories, rank, n_iter, shards)
         sides = categories, categories.transposed
         described = map(ImplicitFeatures.fit, exposures, sides, Split.both(shards))
-        recipes, features = zip(*described, strict=True)
+        (users, items), features = zip(*described, strict=True)
+        recipes = users, replace(items, exposure=items.exposure.taken({"columns": np.arange(0)}))
         log = ChainInput(
             categories, ratings.weights, ordinal, offsets, features, covariates, shards
         )
@@ -92,7 +94,10 @@ class Run:
                     self.averager.add()
             advance()
         noise = chain.standardised_residuals(_witnesses(chain.users.counts, chain.log.shards))
-        return Draws(chain.log, self.recipes, self.averager.estimates(), noise, chain.rng)
+        chain.release()
+        log, (users, items) = chain.log, self.recipes
+        items = replace(items, exposure=users.exposure.transposed(log.categories, log.shards))
+        return Draws(log, (users, items), self.averager.estimates(), noise, chain.rng)
 
 
 def _witnesses(counts: Ints, shards: Communicator) -> Ints:

@@ -105,3 +105,10 @@ with recco.use_threads(1):
 """
     eager = os.environ | {"OPENBLAS_NUM_THREADS": "2", "OMP_NUM_THREADS": "2"}
     assert subprocess.check_output([sys.executable, "-c", program], env=eager).strip() == b"{1}"
+
+
+def test_the_columns_exposure_can_be_made_again_from_the_rows():
+    rows, columns = np.nonzero(np.random.default_rng(0).random((60, 40)) < 0.3)
+    cells = Triples.from_coordinates(rows, columns, np.ones(len(rows)), None, (60, 40))
+    first, second = Exposure.fit_both(cells, 8, 2)
+    np.testing.assert_allclose(first.transposed(cells).basis, second.basis, atol=1e-5)
