@@ -22,7 +22,7 @@ from recco.compute.threads import parallel_map
 from recco.layered import kalman
 from recco.layered.kalman import N_SCALES, N_STATES
 
-CHUNK = 2_000_000
+CHUNK, N_AT_ONCE = 2_000_000, 4
 """Ratings that are sorted into nodes at a time, to bound the memory of their 64-bit keys."""
 
 
@@ -59,8 +59,11 @@ class Nodes(NamedTuple):
         def locate(chunk: slice) -> None:
             of_ratings[chunk] = find(starts, keys, rows[chunk], keys_in(chunk))
 
-        found = parallel_map(lambda chunk: _distinct(keys_in(chunk)), chunks)
-        keys = shards.union(_distinct(np.concatenate(found)))
+        keys: Ints = np.zeros(0, np.int64)
+        for n in range(0, len(chunks), N_AT_ONCE):  # each chunk may hold most of the items' nodes
+            found = parallel_map(lambda part: _distinct(keys_in(part)), chunks[n : n + N_AT_ONCE])
+            keys = _distinct(np.concatenate([keys, *found]))
+        keys = shards.union(keys)
         counts = np.bincount(keys // width, minlength=n_rows)
         starts = starts_of(counts)
         parallel_map(locate, chunks)
