@@ -145,7 +145,7 @@ class Neighbourhood(Record):
         cells = residuals.starts, _places(self.items, residuals), residuals.values, weights
         links = self.neighbours, self.strengths, np.sqrt(self.popularity, dtype=np.float32)
         parallel_map(
-            lambda users: _estimate_users(*users, *cells, *links, found),
+            lambda users: _estimate_users(users[0], users[1], *cells, *links, found),
             row_chunks(residuals.starts, CELLS_PER_CHUNK),
         )
         return found
